@@ -1,0 +1,28 @@
+"""Copula and Gaussian weak-lensing likelihoods for Cobaya."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Lazy, so that `copula-wl --help` and the array code do not wait for Cobaya or CAMB.
+_EXPORTS = {
+    "CopulaLikelihood": "components.likelihoods",
+    "GaussianLikelihood": "components.likelihoods",
+    "InputError": "errors",
+    "Survey": "survey.record",
+    "WMAP": "components.wmap",
+    "forecast": "builders.forecasting",
+    "load_survey": "survey.loading",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

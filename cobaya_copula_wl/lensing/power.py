@@ -1,0 +1,44 @@
+"""The matter power spectrum between and beyond the nodes of its table."""
+
+import numpy as np
+
+from ..arrays import Array
+from .splines import spline_matrix
+
+
+class PowerInterpolator:
+    """From a table of P at the redshifts `z_table` to any k at the redshifts `z`.
+
+    ln P follows a quintic spline in ln(1 + z). In ln k each interval gets a parabola with the mean
+    curvature of its two ends, since straight lines would err by 0.3% on CAMB's grid. The
+    outermost intervals are straight, and run on as power laws.
+    """
+
+    def __init__(self, z_table: Array, z: Array) -> None:
+        self._to_z = spline_matrix(np.log1p(z_table), np.log1p(z), 5)
+        self._row = np.arange(len(z))[:, None]
+        self._nearest_row = np.abs(z[:, None] - z_table).argmin(axis=1, keepdims=True)
+
+    def __call__(self, k: Array, power: Array, ln_k: Array) -> Array:
+        """P at `ln_k`, which has a row for each of `z`. The table's own `k` may be any."""
+        nodes, ln_power = np.log(k), np.log(power)
+        interval = nodes[1:-1].searchsorted(ln_k)
+        # The table is handled as one flat array, on which NumPy is fastest. Differences across
+        # the ends of its rows mean nothing, and get no weight.
+        step = np.empty(power.shape)
+        step[:, :-1], step[:, -1] = nodes[1:] - nodes[:-1], 1
+        step, flat = step.ravel(), ln_power.ravel()
+        slope = (flat[1:] - flat[:-1]) / step[:-1]
+        bend = (slope[1:] - slope[:-1]) / (step[1:-1] + step[:-2])
+        curve = np.empty(power.shape)
+        np.add(bend[1:], bend[:-1], out=curve.ravel()[1:-2])
+        curve[:, 0] = curve[:, -2] = 0
+
+        width = step.take(interval)
+        offset = ln_k - nodes.take(interval)
+        # The curvature is a small correction, so the nearest redshift's will do.
+        bow = curve.take(interval + self._nearest_row * len(k)) * (offset - width)
+        interval += self._row * len(k)
+        at_z = (self._to_z @ ln_power).ravel()
+        low = at_z.take(interval)
+        return np.exp(low + offset * ((at_z[1:].take(interval) - low) / width + 0.5 * bow))

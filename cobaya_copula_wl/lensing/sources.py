@@ -1,0 +1,118 @@
+"""Where the source galaxies are: planes, or tabulated redshift distributions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import Akima1DInterpolator, PPoly
+from scipy.special import ndtr
+
+from ..arrays import Array
+
+MAX_SHIFT = 0.5
+"""The largest photo-z shift. The line of sight reaches this far past the last source."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Source bins: planes at `z`, or with `n` (bins by len(z)) a table of n(z) in any unit.
+
+    A table is joined by Akima's spline, as in pyccl, and is zero outside its range.
+    """
+
+    z: Array
+    n: Array | None = None
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.z if self.n is None else self.n)
+
+    @cached_property
+    def z_max(self) -> float:
+        """The redshift past which there are no sources."""
+        if self.n is None:
+            return float(self.z.max())
+        last = np.flatnonzero(self.n.any(axis=0))[-1]
+        return float(self.z[min(last + 1, len(self.z) - 1)])
+
+    @cached_property
+    def mean_z(self) -> Array:
+        return self.excess_depth(np.zeros(1))[:, 0]
+
+    def excess_depth(self, z: Array) -> Array:
+        """The mean of max(z_source - z, 0) for each bin, bins by len(z).
+
+        Minus its slope is the fraction of sources behind z, and its curvature is n(z). So one
+        smooth function describes planes and tables alike.
+        """
+        if self.n is None:
+            return np.maximum(self.z[:, None] - z, 0)
+        once, twice = self._integrals
+        end = self.z[-1]
+        inside = np.clip(z, self.z[0], end)
+        total = once(end)[:, None]
+        depth = end - inside - (twice(end)[:, None] - twice(inside).T) / total
+        return depth + np.maximum(self.z[0] - z, 0)
+
+    @cached_property
+    def _integrals(self) -> tuple[PPoly, PPoly]:
+        assert self.n is not None
+        spline = Akima1DInterpolator(self.z, (self.n / self.n.max(axis=1, keepdims=True)).T)
+        return spline.antiderivative(1), spline.antiderivative(2)
+
+
+def smail_sources(
+    z0: float, alpha: float, beta: float, bins: int = 1, sigma_z: float = 0.0, z_max: float = 3.5
+) -> Sources:
+    """n(z) = z^alpha exp[-(z/z0)^beta], in equally filled bins of photometric redshift.
+
+    Photometric redshifts scatter by `sigma_z` (1 + z).
+    """
+    z = np.linspace(0, z_max, 351)
+    n = z**alpha * np.exp(-((z / z0) ** beta))
+    # Without a scatter, soften the edges over one row, which the table could not show anyway.
+    sigma = np.maximum(sigma_z * (1 + z), z[1] / 2)
+    photo_z = np.linspace(-1, z_max + 2, 1101)
+    filled = ndtr((photo_z[:, None] - z) / sigma) @ n / n.sum()
+    edges = np.r_[-np.inf, np.interp(np.arange(1, bins) / bins, filled, photo_z), np.inf]
+    in_bin = np.diff(ndtr((edges[:, None] - z) / sigma), axis=0)
+    return Sources(z, n * in_bin / np.trapezoid(n, z))
+
+
+class SourceGrid:
+    """The sources laid on a fixed grid of redshifts, quickly and for any photo-z shifts."""
+
+    _TABLE_SIZE = 2**15
+
+    def __init__(self, sources: Sources, z: Array) -> None:
+        self._cell = np.diff(z)
+        table_z, step = np.linspace(-MAX_SHIFT, z[-1] + MAX_SHIFT, self._TABLE_SIZE, retstep=True)
+        depth = sources.excess_depth(table_z)
+        self._depth = depth.ravel()
+        self._rise = np.diff(depth, append=0).ravel()
+        self._step = step
+        self._position = (z + MAX_SHIFT) / step + self._TABLE_SIZE * np.arange(len(depth))[:, None]
+
+    def behind(self, shifts: Array) -> Array:
+        """The fraction of each bin's sources behind each cell: bins by len(z) - 1.
+
+        A positive shift moves sources away. Those shifted below z = 0 are dropped, and the rest
+        renormalised.
+        """
+        position = self._position - (shifts / self._step)[:, None]
+        index = position.astype(np.intp)
+        rise = self._rise.take(index)
+        depth = self._depth.take(index) + (position - index) * rise
+        in_front_of_us = np.maximum(rise[:, :1] / -self._step, 1e-9)
+        return (depth[:, :-1] - depth[:, 1:]) / (self._cell * in_front_of_us)
+
+
+def node_masses(behind: Array) -> Array:
+    """The fraction of sources at each inner node of the grid, from `SourceGrid.behind`."""
+    masses = behind[:, :-1] - behind[:, 1:]
+    # Each source is shared between its two nearest nodes. That blurs n(z) by a variance of a
+    # sixth of a cell squared, which a twelfth of the second difference takes out again.
+    flow = (masses[:, 1:] - masses[:, :-1]) * (1 / 12)
+    masses[:, :-1] -= flow
+    masses[:, 1:] += flow
+    return masses

@@ -1,0 +1,90 @@
+"""Band windows: how a spectrum C_ell becomes band powers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array
+
+_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Band power r is the sum over l of weights[r, l] C(ell[l]). Nothing is renormalised."""
+
+    ell: Array
+    weights: sparse.csr_array
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[tuple[Array, Array]]) -> "Windows":
+        """Join windows given as (ell, weights), each on its own multipoles."""
+        ell, column = np.unique(np.concatenate([ell for ell, _ in rows]), return_inverse=True)
+        row = np.repeat(np.arange(len(rows)), [len(ell) for ell, _ in rows])
+        weights = np.concatenate([weights for _, weights in rows])
+        return cls(ell, sparse.csr_array((weights, (row, column)), shape=(len(rows), len(ell))))
+
+    @classmethod
+    def top_hats(cls, ell_min: Array, ell_max: Array) -> "Windows":
+        """Means between the edges, weighted by ell. Equal edges give the value at that ell."""
+        edges, band = np.unique(np.c_[ell_min, ell_max], axis=0, return_inverse=True)
+        return cls.from_rows([_top_hat(low, high) for low, high in edges]).take(band)
+
+    def rows(self) -> list[tuple[Array, Array]]:
+        """The inverse of `from_rows`."""
+        ends = self.weights.indptr[1:-1]
+        ell, weights = self.ell[self.weights.indices], self.weights.data
+        return list(zip(np.split(ell, ends), np.split(weights, ends)))
+
+    def take(self, rows: Array) -> "Windows":
+        """The windows of these rows, on the multipoles that they use."""
+        weights = self.weights[rows]
+        weights.eliminate_zeros()
+        used = np.unique(weights.indices)
+        return Windows(self.ell[used], weights[:, used])
+
+    def scaled(self, by_row: Array | float = 1.0, by_ell: Array | float = 1.0) -> "Windows":
+        weights = self.weights * np.reshape(by_row, (-1, 1)) * np.reshape(by_ell, (1, -1))
+        return Windows(self.ell, sparse.csr_array(weights))
+
+    def of_dl(self) -> "Windows":
+        """The same averages, taken of ell (ell + 1) C_ell / 2 pi."""
+        return self.scaled(by_ell=self.ell * (self.ell + 1) / (2 * np.pi))
+
+    @property
+    def response(self) -> Array:
+        """The band powers of C_ell = 1, which is how white noise enters."""
+        return self.weights.sum(axis=1)
+
+
+def _top_hat(low: float, high: float) -> tuple[Array, Array]:
+    if low == high:
+        return np.array([low]), np.ones(1)
+    pieces = int(np.ceil(np.log(high / low) / 0.25))
+    edges, width = np.linspace(np.log(low), np.log(high), pieces + 1, retstep=True)
+    ell = np.exp(edges[:-1, None] + width * (_GAUSS_NODES + 1) / 2).ravel()
+    weights = np.tile(_GAUSS_WEIGHTS, pieces) * ell**2
+    return ell, weights / weights.sum()
+
+
+def lattice_windows(ell: Array, count: Array, edges: Array) -> tuple[Windows, Array]:
+    """Equal-weight means over a flat field's Fourier modes, and the number of modes in each band.
+
+    `count` modes have the multipole `ell`. A band holds its lower edge but not its upper one.
+    """
+    band = np.searchsorted(edges, ell, side="right") - 1
+    members = [band == i for i in range(len(edges) - 1)]
+    modes = np.array([count[member].sum() for member in members])
+    rows = [(ell[member], count[member] / max(n, 1)) for member, n in zip(members, modes)]
+    return Windows.from_rows(rows), modes
+
+
+def lattice_modes(side_deg: float, ell_max: float) -> tuple[Array, Array]:
+    """A square field's multipoles up to `ell_max`, and how many modes (both signs) each has."""
+    fundamental = 360 / side_deg
+    n = np.arange(int(ell_max / fundamental) + 1)
+    # One quadrant without the vertical axis, turned four times, covers every mode once.
+    squared, count = np.unique(n[1:, None] ** 2 + n**2, return_counts=True)
+    return fundamental * np.sqrt(squared), 4 * count

@@ -1,0 +1,128 @@
+"""The Limber integral against pyccl, CAMB and closed forms."""
+
+import camb
+import numpy as np
+import pyccl as ccl
+import pytest
+from ccl_reference import Universe, random_cosmology, tomographic_sources
+from scipy.integrate import quad
+
+from cobaya_copula_wl.lensing.limber import Cosmology, Limber, Nuisance, curvature
+from cobaya_copula_wl.lensing.power import PowerInterpolator
+from cobaya_copula_wl.lensing.sources import Sources, smail_sources
+from cobaya_copula_wl.lensing.windows import Windows, lattice_modes, lattice_windows
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyccl.errors.CCLWarning")
+ELL = np.geomspace(8, 5000, 50)
+
+
+@pytest.fixture(scope="module", params=[0, 1, -1], ids=["flat", "open", "closed"])
+def universe(request):
+    ccl.gsl_params.INTEGRATION_LIMBER_EPSREL = 1e-6
+    ccl.spline_params.K_MAX = 1e5
+    yield Universe(random_cosmology(np.random.default_rng(request.param + 7), request.param))
+    ccl.gsl_params.reload()
+    ccl.spline_params.reload()
+
+
+def our_spectra(universe, sources, ell=ELL, nuisance=None):
+    a, b = np.repeat(np.triu_indices(sources.n_bins), len(ell), axis=1)
+    rows = np.resize(ell, len(a))
+    field = "convergence" if sources.n is None else "shear"
+    limber = Limber(sources, a, b, Windows.top_hats(rows, rows), field)
+    sight = limber.line_of_sight(universe.ours(limber))
+    return limber.band_powers(sight, nuisance).reshape(-1, len(ell))
+
+
+@pytest.mark.parametrize(
+    ("sources", "a_ia"),
+    [
+        (Sources(np.array([1.0])), 0),
+        (Sources(np.array([0.2, 0.7, 2.0])), 0),
+        (tomographic_sources(1), -1.0),
+        (tomographic_sources(4), 0),
+        (tomographic_sources(4), 1.5),
+        (tomographic_sources(10), 1.0),
+    ],
+    ids=["plane", "planes", "1 bin aligned", "4 bins", "4 bins aligned", "10 bins aligned"],
+)
+def test_spectra_match_pyccl(universe, sources, a_ia):
+    ours = our_spectra(universe, sources, nuisance=Nuisance(a_ia=a_ia, eta_ia=0.5))
+    theirs = universe.spectra(sources, ELL, a_ia, 0.5)
+    a, b = np.triu_indices(sources.n_bins)
+    autos = theirs[a == b]
+    assert np.abs((ours - theirs) / np.sqrt(autos[a] * autos[b])).max() < 1e-3
+
+
+def test_band_means_match_integrals_of_pyccl(universe):
+    sources, edges = Sources(np.array([1.0])), np.array([8.0, 30, 200, 260, 5000])
+    limber = Limber(sources, *np.zeros((2, 4), int), Windows.top_hats(edges[:-1], edges[1:]))
+    ours = limber.band_powers(limber.line_of_sight(universe.ours(limber)))
+    for band, low, high in zip(ours, edges, edges[1:]):
+        ell = np.geomspace(low, high, 150)
+        mean = np.trapezoid(ell * universe.spectra(sources, ell)[0], ell) / np.trapezoid(ell, ell)
+        assert band == pytest.approx(mean, rel=1e-3)
+
+
+def test_curvature_follows_cambs_exact_lensing_of_the_cmb():
+    """pyccl needs help in curved space (see `Universe.spectra`), so here is a check without it."""
+    ell = np.array([100.0, 200, 400])
+    limber = Limber(Sources(np.array([1089.0])), *np.zeros((2, 3), int), Windows.top_hats(ell, ell))
+    z = limber.z_distance
+
+    def ours_over_cambs(omk):
+        params = {"H0": 70, "ombh2": 0.022, "omch2": 0.12, "mnu": 0, "omk": omk, "kmax": 2}
+        params |= {"redshifts": limber.z_power[::-1], "lmax": 500, "max_eta_k": 1e4}
+        results = camb.get_results(camb.set_params(**params, lens_potential_accuracy=0))
+        k, _, power = results.get_linear_matter_power_spectrum(hubble_units=False, k_hunit=False)
+        chi, f = results.comoving_radial_distance(z), results.angular_diameter_distance(z) * (1 + z)
+        cosmology = Cosmology(70, results.Params.omegam, chi, f[-1], k, power, power[:, 0])
+        potential = results.get_lens_potential_cls(500)[ell.astype(int), 0]
+        return limber.band_powers(limber.line_of_sight(cosmology)) / (potential * np.pi / 2)
+
+    flat = ours_over_cambs(0)
+    np.testing.assert_allclose(flat, 1, atol=0.01)
+    for omk in (0.1, -0.1):
+        np.testing.assert_allclose(ours_over_cambs(omk), flat, atol=2e-3)
+
+
+@pytest.mark.parametrize("shift", [0.07, -0.12])
+def test_a_shift_equals_a_shifted_table(universe, shift):
+    sources = tomographic_sources(2)
+    moved = sources.z + shift
+    table = Sources(moved[moved >= -1e-9].clip(0), sources.n[:, moved >= -1e-9])
+    shifted = our_spectra(universe, sources, nuisance=Nuisance(dz=np.full(2, shift)))
+    np.testing.assert_allclose(shifted, our_spectra(universe, table), rtol=5e-4)
+
+
+@pytest.mark.parametrize("k", [3e-8, -3e-8, 1e-11, -1e-11])
+def test_curvature_is_recovered_from_two_distances(k):
+    root = np.sqrt(complex(k))
+    assert curvature(8000, (np.sin(root * 8000) / root).real) == pytest.approx(k, rel=1e-6)
+
+
+def test_power_runs_on_as_a_power_law():
+    ln_k = np.log(np.geomspace(1e-3, 10, 30))
+    far = np.log([[1e-6, 0.5, 1e4]])
+    interpolator = PowerInterpolator(np.array([0.0, 1]), np.array([0.3]))
+    power = interpolator(np.exp(ln_k), np.exp([-2 * ln_k, -2 * ln_k]), far)
+    np.testing.assert_allclose(power, np.exp(-2 * far))
+
+
+def test_top_hats_are_weighted_by_ell():
+    windows = Windows.top_hats(np.array([10.0, 2.0]), np.array([3000.0, 2.1]))
+    means = windows.weights @ np.sqrt(windows.ell)
+    for mean, (low, high) in zip(means, [(10, 3000), (2, 2.1)]):
+        assert mean == pytest.approx(quad(lambda x: x**1.5, low, high)[0] * 2 / (high**2 - low**2))
+
+
+def test_the_papers_field_has_its_known_modes():
+    edges = 72 * np.exp(0.3 * np.arange(-0.5, 10))
+    _, modes = lattice_windows(*lattice_modes(5, edges[-1]), edges)
+    assert modes.tolist() == [4, 4, 4, 12, 20, 44, 60, 144, 224, 432]
+
+
+def test_smail_bins_are_equally_filled_and_sum_to_the_whole():
+    sources = smail_sources(0.13, 2, 0.78, bins=5, sigma_z=0.05)
+    np.testing.assert_allclose(np.trapezoid(sources.n, sources.z), 0.2, rtol=1e-3)
+    np.testing.assert_allclose(sources.n.sum(axis=0), smail_sources(0.13, 2, 0.78).n[0])
