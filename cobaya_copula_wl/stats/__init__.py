@@ -1,0 +1,1 @@
+"""Probability densities of band powers, on plain arrays."""

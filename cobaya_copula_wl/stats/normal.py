@@ -1,0 +1,59 @@
+"""The multivariate normal density, with the correction for an estimated covariance."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, cholesky
+
+from ..arrays import Array
+from .marginals import LN_ROOT_TWO_PI
+
+
+@dataclass(frozen=True)
+class FiniteSample:
+    """A covariance came from `realisations` simulations, and constrains `parameters` parameters."""
+
+    realisations: int
+    parameters: int
+
+    def exponent(self, points: int) -> float:
+        """m of Percival et al. (2022), for which credible intervals have the right coverage."""
+        n, p, k = self.realisations, points, min(self.parameters, points)
+        excess = (p - k) * (n - p - 2) / ((n - p - 1) * (n - p - 4))
+        return k + 2 + (n - 1 + excess) / (1 + excess)
+
+
+def fewest_realisations(points: int) -> int:
+    """Below this the scatter of the inverse covariance, and so its correction, is infinite."""
+    return points + 5
+
+
+class Normal:
+    """A zero-mean normal vector. With `sample`, -chi^2/2 becomes -(m/2) ln(1 + chi^2/(n - 1))."""
+
+    def __init__(self, covariance: Array, sample: FiniteSample | None = None) -> None:
+        self._factor = np.asfortranarray(cholesky(covariance, lower=True, check_finite=False))
+        points = len(covariance)
+        self._ln_norm = -np.log(self._factor.diagonal()).sum() - points * LN_ROOT_TWO_PI
+        self._m = self._scale = 0.0
+        if sample:
+            self._m, self._scale = sample.exponent(points), sample.realisations - 1
+            # With under about two realisations a point the form has no finite integral over the
+            # data, and the constant is a convention.
+            dof = max(self._m - points, 1)
+            self._ln_norm += math.lgamma((dof + points) / 2) - math.lgamma(dof / 2)
+            self._ln_norm -= points / 2 * math.log(self._scale / 2)
+
+    def whiten(self, x: Array) -> Array:
+        return blas.dtrsv(self._factor, x, lower=1)
+
+    def evaluate(self, x: Array) -> tuple[float, float]:
+        """The log density of x, and its chi-square."""
+        white = self.whiten(x)
+        chi2 = float(white @ white)
+        distance = self._m * math.log1p(chi2 / self._scale) if self._m else chi2
+        return self._ln_norm - 0.5 * distance, chi2
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        return rng.standard_normal((size, len(self._factor))) @ self._factor.T
