@@ -1,0 +1,19 @@
+# A built-in survey (sato2010_25deg2, sato2010_2000deg2, hsc_y1), or the path of a survey file.
+survey:
+# Keep only the bands whose centres lie in this range.
+ell_min:
+ell_max:
+# Cuts for single pairs of bins, like [{bins: [1, 2], ell_max: 1000}].
+cuts:
+# The noise, if the survey does not give it: {sigma_e: per component, n_gal: per square arcminute},
+# each one number or one for each bin; or 0. Only the copula uses it.
+shape_noise:
+# The cosmology for which the covariance holds, under CAMB's names, if the survey gives no fiducial
+# signal. Only the copula uses it.
+fiducial:
+# Begins the names of the goodness of fit (wl_chi2) and of the nuisance parameters, which are zero
+# when absent: wl_A_IA, wl_eta_IA, wl_dz_1..., wl_m_1..., wl_m. Give each survey its own.
+prefix: wl_
+# P(k) is a power law beyond this, in 1/Mpc. By default it follows from the survey.
+k_max:
+speed: 5000

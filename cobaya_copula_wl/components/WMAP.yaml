@@ -1,0 +1,5 @@
+# The data release: 3 or 9. This is temperature only, so fix tau or give it a Gaussian prior:
+# 0.089 +- 0.030 for release 3, or 0.089 +- 0.014 for release 9.
+release: 3
+type: CMB
+speed: 20000

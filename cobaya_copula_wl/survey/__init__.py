@@ -1,0 +1,1 @@
+"""The `Survey` record, and all that reads, writes or downloads one."""

@@ -1,0 +1,62 @@
+"""The settings that a survey file and a likelihood block share."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+from ..lensing.windows import Windows
+from . import settings
+from .record import Bands, Survey
+
+ARCMIN2_PER_STERADIAN = (60 * 180 / np.pi) ** 2
+
+
+def noise_levels(shape_noise: Any, n_bins: int) -> Array:
+    """The white noise power sigma_e^2 / n of each bin, in steradians. `0` means no noise."""
+    if shape_noise == 0:
+        return np.zeros(n_bins)
+    keys = ("sigma_e", "n_gal")
+    given = settings.mapping(shape_noise, "shape_noise (unless 0)", keys, keys)
+    sigma_e, n_gal = (settings.numbers(given[key], key, n_bins) for key in keys)
+    if sigma_e.min() < 0 or sigma_e.max() > 1 or n_gal.min() <= 0:
+        raise InputError("shape_noise needs sigma_e between 0 and 1, and n_gal above 0")
+    return sigma_e**2 / (n_gal * ARCMIN2_PER_STERADIAN)
+
+
+def noise_of_rows(levels: Array, bands: Bands, windows: Windows) -> Array:
+    return levels[bands.bin1] * bands.is_auto * windows.response
+
+
+def with_options(survey: Survey, options: Mapping[str, Any]) -> Survey:
+    """Apply `shape_noise`, `fiducial`, `ell_min`, `ell_max` and `cuts`, where they are given."""
+    if options.get("shape_noise") is not None:
+        levels = noise_levels(options["shape_noise"], survey.sources.n_bins)
+        survey = replace(survey, noise=noise_of_rows(levels, survey.bands, survey.windows))
+    if options.get("fiducial") is not None:
+        if survey.realisations is not None:
+            raise InputError("`fiducial` cannot be given: the mean of the realisations is that")
+        cosmology = settings.cosmology(options["fiducial"], "fiducial")
+        survey = replace(survey, fiducial=None, fiducial_cosmology=cosmology)
+    survey = survey.cut(*_ell_range(options))
+    cuts = options.get("cuts") or []
+    if not isinstance(cuts, list):
+        raise InputError("cuts must be a list, like [{bins: [1, 2], ell_max: 1000}]")
+    for entry in cuts:
+        cut = settings.mapping(entry, "a cut", ("bins", "ell_min", "ell_max"), ("bins",))
+        pair = [settings.count(b, "a cut's bin") - 1 for b in settings.numbers(cut["bins"], "bins")]
+        if len(pair) != 2 or max(pair) >= survey.sources.n_bins:
+            raise InputError(f"a cut needs two bins from 1 to {survey.sources.n_bins}: {entry}")
+        survey = survey.cut(*_ell_range(cut), bins=(pair[0], pair[1]))
+    return survey
+
+
+def _ell_range(options: Mapping[str, Any]) -> tuple[float, float]:
+    low, high = options.get("ell_min"), options.get("ell_max")
+    return (
+        0.0 if low is None else settings.number(low, "ell_min"),
+        np.inf if high is None else settings.number(high, "ell_max"),
+    )

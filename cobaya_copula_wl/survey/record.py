@@ -1,0 +1,129 @@
+"""The record that every route to a survey ends in."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array
+from ..lensing.limber import Field
+from ..lensing.sources import Sources
+from ..lensing.windows import Windows
+from ..stats.normal import FiniteSample
+
+MAX_POINTS = 25_000
+MAX_BINS = 50
+MAX_ELL = 1e6
+CUT_SLACK = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """What each row of a data vector measures. Bins count from 0 here, and from 1 in files."""
+
+    bin1: Array
+    bin2: Array
+    ell_min: Array
+    ell_max: Array
+
+    def __len__(self) -> int:
+        return len(self.bin1)
+
+    @cached_property
+    def ell(self) -> Array:
+        """The centre of each row's band."""
+        return np.sqrt(self.ell_min * self.ell_max)
+
+    @cached_property
+    def band(self) -> Array:
+        """The number of each row's band, in order of ell. Rows with one centre form one band."""
+        centres, inverse = np.unique(self.ell, return_inverse=True)
+        return np.cumsum(np.diff(centres, prepend=centres[0]) > 1e-5 * centres)[inverse]
+
+    @property
+    def is_auto(self) -> Array:
+        return self.bin1 == self.bin2
+
+    @property
+    def keys(self) -> Array:
+        """Band, lower bin and higher bin: what makes a row unique."""
+        return np.c_[self.band, np.sort([self.bin1, self.bin2], axis=0).T]
+
+    def take(self, rows: Array) -> "Bands":
+        return Bands(self.bin1[rows], self.bin2[rows], self.ell_min[rows], self.ell_max[rows])
+
+    def describe(self, row: int | np.integer) -> str:
+        pair = f"{self.bin1[row] + 1} x {self.bin2[row] + 1}"
+        return f"row {row + 1} (bins {pair}, ell = {self.ell[row]:.5g})"
+
+    @classmethod
+    def every_pair(cls, n_bins: int, ell_min: Array, ell_max: Array) -> "Bands":
+        """Pairs in the order 11, 12, ..., 22, ..., with ell running fastest."""
+        bin1, bin2 = np.repeat(np.triu_indices(n_bins), len(ell_min), axis=1)
+        return cls(bin1, bin2, np.resize(ell_min, len(bin1)), np.resize(ell_max, len(bin1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Measured band powers, and all that is needed to predict them and to weigh the difference.
+
+    Arrays hold every row of the source. Cuts only switch rows off in `kept`.
+    """
+
+    name: str
+    bands: Bands
+    windows: Windows
+    sources: Sources
+    value: Array  # noise subtracted
+    covariance: Array
+    kept: Array
+    field: Field = "convergence"
+    noise: Array | None = None  # what was subtracted
+    fiducial: Array | None = None  # the signal for which the covariance holds,
+    fiducial_cosmology: Mapping[str, Any] | None = None  # or the cosmology that predicts it
+    realisations: Array | None = None  # the simulations behind the covariance, noise subtracted
+    finite_sample: FiniteSample | None = None
+    psf: Array | None = None  # the templates pp, pq and qq, 3 by rows
+    shift_modes: Array | None = None  # photo-z shifts for unit amplitudes, bins by modes
+    ia_pivot: float = 0.62
+
+    def cut(
+        self,
+        ell_min: float = 0.0,
+        ell_max: float = np.inf,
+        bins: tuple[int, int] | None = None,
+    ) -> "Survey":
+        """Keep the bands whose centres lie in a range: of one pair of `bins`, or of all."""
+        ell = self.bands.ell
+        keep = (ell >= ell_min * (1 - CUT_SLACK)) & (ell <= ell_max * (1 + CUT_SLACK))
+        if bins is not None:
+            keep |= (self.bands.keys[:, 1:] != sorted(bins)).any(axis=1)
+        return replace(self, kept=self.kept & keep)
+
+    @property
+    def kept_covariance(self) -> Array:
+        return self.covariance if self.kept.all() else self.covariance[np.ix_(self.kept, self.kept)]
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that changes ln L, and not with the survey's name or place."""
+        hasher = hashlib.sha256()
+        _feed(hasher, replace(self, name="", windows=None))  # type: ignore[arg-type]
+        # Top hats are computed, and their last digits depend on the machine's libraries.
+        weights: sparse.csr_array = self.windows.weights
+        _feed(hasher, (weights @ (1 / (1 + self.windows.ell))).astype(np.float32))
+        return hasher.hexdigest()[:12]
+
+
+def _feed(hasher: Any, value: Any) -> None:
+    if is_dataclass(value):
+        for field in fields(value):
+            _feed(hasher, getattr(value, field.name))
+    elif isinstance(value, np.ndarray):
+        hasher.update(np.ascontiguousarray(value, dtype=float))
+    else:
+        hasher.update(repr(sorted(value.items()) if isinstance(value, Mapping) else value).encode())

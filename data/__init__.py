@@ -1,0 +1,1 @@
+"""The built-in surveys, each beside the input that regenerates it."""

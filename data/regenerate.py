@@ -1,0 +1,46 @@
+"""Recompute the fiducial spectra that the published data sets leave out.
+
+python -m cobaya_copula_wl.data.regenerate wmap3 wmap9 hsc_y1
+"""
+
+import sys
+from importlib.resources import files
+
+import numpy as np
+from cobaya import run
+
+from cobaya_copula_wl.arrays import Array
+from cobaya_copula_wl.atomic import replacing
+from cobaya_copula_wl.components.spectra import camb_model
+from cobaya_copula_wl.survey.downloads import shipped
+
+# Each release's own LCDM fit, and the last multipole of its table.
+WMAP = {
+    "wmap3": ({"H0": 73.2, "ombh2": 0.02229, "omch2": 0.1054, "ns": 0.958, "sigma8": 0.761}, 1000),
+    "wmap9": ({"H0": 69.7, "ombh2": 0.02256, "omch2": 0.1142, "ns": 0.971, "sigma8": 0.821}, 1200),
+}
+
+
+def wmap_spectrum(name: str) -> Array:
+    """ell (ell + 1) C_ell / 2 pi in muK^2, from ell = 2."""
+    cosmology, ell_max = WMAP[name]
+    fixed = {"tau": 0.089, "mnu": 0, "num_massive_neutrinos": 0}
+    provider = camb_model(cosmology | fixed, {"Cl": {"tt": 2500}}).provider
+    return provider.get_Cl(ell_factor=True)["tt"][2 : ell_max + 1]
+
+
+def gaussian_best_fit(name: str) -> Array:
+    """The band powers, nuisance terms included, at the best fit of the survey's Gaussian input."""
+    path = files("cobaya_copula_wl.input_yamls") / f"{name}_gaussian.yaml"
+    _, sampler = run(str(path), minimize=True, output=False)
+    (likelihood,) = sampler.model.likelihood.values()
+    best = sampler.products()["minimum"]
+    return likelihood.band_powers({p: best[p] for p in sampler.model.prior.params})
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        values = wmap_spectrum(name) if name in WMAP else gaussian_best_fit(name)
+        with replacing(shipped(f"{name}/fiducial.txt")) as path:
+            header = f"python -m cobaya_copula_wl.data.regenerate {name}"
+            np.savetxt(path, values, fmt="%.5e", header=header)

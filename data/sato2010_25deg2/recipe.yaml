@@ -1,0 +1,17 @@
+# The 25 square degree survey of Sato, Ichiki & Takeuchi (2010). To regenerate it:
+#   copula-wl forecast data/sato2010_25deg2/recipe.yaml data/sato2010_25deg2 --force
+area: 25
+modes: lattice
+bands: {ell_min: 61.970974, ell_max: 1244.7203, number: 10}  # centred on 72 exp(0.3 i)
+sources: 1.0
+shape_noise: 0
+cosmology:  # WMAP3: Omega_dm 0.196, Omega_b 0.042, h 0.732
+  H0: 73.2
+  ombh2: 0.022504608
+  omch2: 0.105021504
+  As: 20.45e-10  # at k = 0.05/Mpc; the paper misprints the pivot as 0.002/Mpc
+  ns: 0.958
+  tau: 0.089
+  mnu: 0
+  num_massive_neutrinos: 0
+  halofit_version: original

@@ -1,0 +1,17 @@
+# Sato, Ichiki & Takeuchi (2010), Figure 1: 25 square degrees alone, copula likelihood.
+
+theory:
+  camb:
+    extra_args: !defaults common/smith2003
+
+likelihood:
+  cobaya_copula_wl.CopulaLikelihood:
+    survey: sato2010_25deg2
+
+params: !defaults [common/sato2010, common/amplitude, common/derived]
+
+sampler:
+  mcmc:
+    Rminus1_stop: 0.02
+
+output: chains/sato2010_copula

@@ -1,0 +1,20 @@
+# Sato, Ichiki & Takeuchi (2010), Figure 2: 25 square degrees with WMAP3, copula likelihood.
+# First fetch the data: cobaya-install input_yamls/sato2010_wmap3_copula.yaml -p packages --skip-global
+
+theory:
+  camb:
+    extra_args: !defaults common/smith2003
+
+likelihood:
+  cobaya_copula_wl.CopulaLikelihood:
+    survey: sato2010_25deg2
+  cobaya_copula_wl.WMAP:
+    release: 3
+
+params: !defaults [common/sato2010, common/sato2010_w, common/amplitude, common/derived]
+
+sampler:
+  mcmc:
+    Rminus1_stop: 0.02
+
+output: chains/sato2010_wmap3_copula

@@ -1,0 +1,18 @@
+# Flat LCDM from the WMAP3 temperature spectrum alone.
+# First fetch the data: cobaya-install input_yamls/wmap3.yaml -p packages --skip-global
+
+theory:
+  camb:
+    extra_args: !defaults common/smith2003
+
+likelihood:
+  cobaya_copula_wl.WMAP:
+    release: 3
+
+params: !defaults [common/cmb, common/wmap3, common/amplitude, common/derived]
+
+sampler:
+  mcmc:
+    Rminus1_stop: 0.02
+
+output: chains/wmap3
