@@ -1,16 +1,17 @@
 """Recompute the fiducial spectra that the published data sets leave out.
 
-python -m cobaya_copula_wl.data.regenerate wmap3 wmap9 hsc_y1
+python -m cobaya_copula_wl.data.regenerate wmap3 wmap9 hsc_y1 kids1000
 """
 
 import sys
 from importlib.resources import files
 
 import numpy as np
-from cobaya import run
 
+from cobaya_copula_wl import fit, mock
 from cobaya_copula_wl.arrays import Array
 from cobaya_copula_wl.atomic import replacing
+from cobaya_copula_wl.components.models import read_input
 from cobaya_copula_wl.components.spectra import camb_model
 from cobaya_copula_wl.survey.downloads import shipped
 
@@ -31,11 +32,9 @@ def wmap_spectrum(name: str) -> Array:
 
 def gaussian_best_fit(name: str) -> Array:
     """The band powers, nuisance terms included, at the best fit of the survey's Gaussian input."""
-    path = files("cobaya_copula_wl.input_yamls") / f"{name}_gaussian.yaml"
-    _, sampler = run(str(path), minimize=True, output=False)
-    (likelihood,) = sampler.model.likelihood.values()
-    best = sampler.products()["minimum"]
-    return likelihood.band_powers({p: best[p] for p in sampler.model.prior.params})
+    info = read_input(str(files("cobaya_copula_wl.input_yamls") / f"{name}_gaussian.yaml"))
+    best = {name: estimate.value for name, estimate in fit(info).parameters.items()}
+    return mock(info, "noiseless", best).values[0]
 
 
 if __name__ == "__main__":

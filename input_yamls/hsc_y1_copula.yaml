@@ -2,7 +2,7 @@
 # First fetch the data: cobaya-install input_yamls/hsc_y1_copula.yaml -p packages --skip-global
 
 theory:
-  camb:
+  cobaya_copula_wl.FastCAMB:  # or camb
     extra_args:
       halofit_version: takahashi
       num_massive_neutrinos: 0

@@ -2,7 +2,7 @@
 # First fetch the data: cobaya-install input_yamls/hsc_y1_planck.yaml -p packages --skip-global
 
 theory:
-  camb:
+  cobaya_copula_wl.FastCAMB:  # or camb
     extra_args:
       halofit_version: mead2016
       bbn_predictor: PArthENoPE_880.2_standard.dat

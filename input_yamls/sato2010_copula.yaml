@@ -1,7 +1,7 @@
 # Sato, Ichiki & Takeuchi (2010), Figure 1: 25 square degrees alone, copula likelihood.
 
 theory:
-  camb:
+  cobaya_copula_wl.FastCAMB:  # or camb
     extra_args: !defaults common/smith2003
 
 likelihood:

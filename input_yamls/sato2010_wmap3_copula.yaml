@@ -2,7 +2,7 @@
 # First fetch the data: cobaya-install input_yamls/sato2010_wmap3_copula.yaml -p packages --skip-global
 
 theory:
-  camb:
+  cobaya_copula_wl.FastCAMB:  # or camb
     extra_args: !defaults common/smith2003
 
 likelihood:

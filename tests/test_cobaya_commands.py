@@ -85,10 +85,10 @@ def test_post_swaps_the_gaussian_for_the_copula():
 
 @pytest.mark.parametrize("threads", ["1", "2"])
 def test_two_mpi_ranks_write_two_chains(threads):
-    yaml_dump_file("input.yaml", amplitude_only())
+    yaml_dump_file("run.yaml", amplitude_only())
     command(
         "cobaya-run",
-        "input.yaml",
+        "run.yaml",
         ranks=2,
         env={"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "passive"},
     )
@@ -112,8 +112,8 @@ def test_a_bad_file_stops_both_mpi_ranks():
     info = amplitude_only()
     info["likelihood"][COPULA]["survey"] = one_bin("survey", 1.0)
     Path("survey/cov.txt").write_text("1 2 3")
-    yaml_dump_file("input.yaml", info | {"stop_at_error": False})
-    result = command("cobaya-run", "input.yaml", ranks=2, check=False, timeout=60)
+    yaml_dump_file("run.yaml", info | {"stop_at_error": False})
+    result = command("cobaya-run", "run.yaml", ranks=2, check=False, timeout=60)
     assert result.returncode != 0
     assert "cov.txt: the covariance is 1 x 3" in result.stdout
 

@@ -118,7 +118,7 @@ def test_top_hats_are_weighted_by_ell():
 
 def test_the_papers_field_has_its_known_modes():
     edges = 72 * np.exp(0.3 * np.arange(-0.5, 10))
-    _, modes = lattice_windows(*lattice_modes(5, edges[-1]), edges)
+    _, modes = lattice_windows(*lattice_modes(5, edges[-1]), edges[:-1], edges[1:])
     assert modes.tolist() == [4, 4, 4, 12, 20, 44, 60, 144, 224, 432]
 
 

@@ -13,7 +13,6 @@ from helpers import COPULA, GAUSSIAN, INPUTS, command, shipped_input
 from cobaya_copula_wl import WMAP, CopulaLikelihood, InputError, load_survey
 from cobaya_copula_wl.survey.densities import copula_density
 
-
 BEST_HSC = {
     "omch2": 0.088,
     "ombh2": 0.01902,

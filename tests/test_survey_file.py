@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from helpers import INPUTS, Z, three_bins, write_survey
 
-from cobaya_copula_wl import InputError, load_survey
-from cobaya_copula_wl.survey.writing import write_survey_file
+from cobaya_copula_wl import InputError, load_survey, save_survey
 
 
 def changed(matrix, *entries):
@@ -78,11 +77,11 @@ def test_a_survey_file_is_never_evaluated():
 
 def test_a_written_survey_reads_back_the_same_and_is_not_overwritten():
     survey = load_survey(write_survey("a", ia_pivot=0.3), cuts=[{"bins": [1, 2], "ell_min": 200}])
-    write_survey_file(survey, Path("copy.yaml"), force=False)
+    save_survey(survey, "copy.yaml")
     assert load_survey("copy.yaml").digest == survey.digest
     assert load_survey("copy.yaml", ell_max=500).digest != survey.digest
     with pytest.raises(InputError, match="--force"):
-        write_survey_file(survey, Path("copy.yaml"), force=False)
+        save_survey(survey, "copy.yaml")
 
 
 @pytest.mark.parametrize("name", ["sato2010_25deg2", "sato2010_2000deg2"])

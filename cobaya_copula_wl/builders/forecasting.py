@@ -14,8 +14,8 @@ from ..lensing.covariance import FULL_SKY_DEG2, gaussian_covariance, halo_model_
 from ..lensing.windows import Windows, lattice_modes, lattice_windows
 from ..survey import settings
 from ..survey.checks import check_bands, check_covariance, check_survey
-from ..survey.options import noise_levels, noise_of_rows
-from ..survey.record import MAX_POINTS, Bands, Survey
+from ..survey.options import band_edges, noise_levels, noise_of_rows
+from ..survey.record import Bands, Survey
 from ..survey.survey_file import read_sources
 
 _REQUIRED = ("area", "bands", "sources", "shape_noise", "cosmology")
@@ -33,23 +33,6 @@ def forecast(recipe: str | Path | Mapping[str, Any]) -> Survey:
     path = Path(recipe).absolute()
     with blaming(path):
         return _forecast(settings.read_settings(path, _KEYS, _REQUIRED), path.parent)
-
-
-def band_edges(bands: Any) -> Array:
-    """A list of edges, or {ell_min, ell_max, number} for bands of equal width in ln ell."""
-    if isinstance(bands, Mapping):
-        keys = ("ell_min", "ell_max", "number")
-        given = settings.mapping(bands, "bands", keys, keys)
-        low, high = (settings.positive(given[key], key) for key in keys[:2])
-        number = settings.count(given["number"], "the number of bands")
-        if number > MAX_POINTS:
-            raise InputError(f"{number:,} bands are more than the limit of {MAX_POINTS:,}")
-        edges = np.geomspace(low, high, number + 1)
-    else:
-        edges = settings.numbers(bands, "bands")
-    if len(edges) < 2 or edges[0] <= 0 or np.diff(edges).min() <= 0:
-        raise InputError("the edges of the bands must be positive and rise")
-    return edges
 
 
 def _forecast(given: dict[str, Any], folder: Path) -> Survey:
@@ -97,6 +80,7 @@ def _forecast(given: dict[str, Any], folder: Path) -> Survey:
         field=field,
         noise=noise,
         fiducial=signal,
+        area=area,
     )
     return check_survey(survey)
 
@@ -117,7 +101,7 @@ def _count_modes(
         raise InputError(f"no mode of a {side:.3g} degree field lies in the bands")
     # A band without a mode joins the next one up; at the top, the last one down.
     edges = np.r_[edges[0], edges[1:][filled][:-1], edges[-1]]
-    windows, modes = lattice_windows(ell, count, edges)
+    windows, modes = lattice_windows(ell, count, edges[:-1], edges[1:])
     return edges[:-1], edges[1:], modes * area / patch_area, windows
 
 

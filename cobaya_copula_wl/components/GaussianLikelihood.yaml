@@ -1,5 +1,8 @@
-# A built-in survey (sato2010_25deg2, sato2010_2000deg2, hsc_y1), or the path of a survey file.
+# The path of a survey file or a SACC file, or a built-in survey: sato2010_25deg2,
+# sato2010_2000deg2, lsst_y1, hsc_y1 or kids1000.
 survey:
+# A table of band powers, such as `copula-wl mock` writes, to replace the survey's measured values.
+data:
 # Keep only the bands whose centres lie in this range.
 ell_min:
 ell_max:

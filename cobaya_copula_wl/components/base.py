@@ -29,6 +29,8 @@ def ending_the_run(log: logging.Logger) -> Iterator[None]:
 class BandPowerLikelihood(Likelihood):
     """A density of band powers, which can also predict them and draw mock ones."""
 
+    data: Any
+
     _data_sets: Sequence[str] = ()
 
     def _use(self, density: Density, data: Array) -> None:
@@ -59,6 +61,10 @@ class BandPowerLikelihood(Likelihood):
     ) -> Array:
         """`size` mock data vectors, one a row, from this likelihood's density at `point`."""
         return self.density.draw(self._prediction_at(point), np.random.default_rng(seed), size)
+
+    def goodness_of_fit(self) -> float:
+        """At the parameters last evaluated. It follows a chi-square of len(`data`) at the truth."""
+        return float(self._evaluate(self._prediction_at(None))[1])
 
     def set_data(self, data: Array) -> None:
         """Replace the data. Raises `LinAlgError` for data that the density rules out."""

@@ -5,21 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from cobaya.log import LoggedError
 
 from .. import __version__
 from ..arrays import Array
 from ..errors import InputError, blaming
+from ..lensing.windows import Windows
 from ..stats.densities import Density
 from ..stats.marginals import MARGINALS
 from ..survey import densities, settings
 from ..survey.loading import DOWNLOADED, load_survey
-from ..survey.record import Survey
+from ..survey.options import OPTIONS
+from ..survey.record import Bands, Survey
 from .base import BandPowerLikelihood, ending_the_run
 from .nuisance import NuisanceModel, published_priors
 from .spectra import Spectra, check_merged_redshifts
-
-_SURVEY_OPTIONS = ("ell_min", "ell_max", "cuts", "shape_noise", "fiducial")
 
 
 class LensingLikelihood(BandPowerLikelihood):
@@ -46,7 +45,7 @@ class LensingLikelihood(BandPowerLikelihood):
 
     def initialize(self) -> None:
         with ending_the_run(self.log):
-            options = {name: getattr(self, name) for name in _SURVEY_OPTIONS}
+            options = {name: getattr(self, name) for name in OPTIONS}
             survey = self.survey = load_survey(self.survey, self.packages_path, **options)
             self._digest = survey.digest
             self._check_resumed_data()
@@ -67,6 +66,36 @@ class LensingLikelihood(BandPowerLikelihood):
         bands, windows = survey.bands.take(rows), survey.windows.take(rows)
         return Spectra(bands, windows, survey.sources, survey.field, survey.ia_pivot, self._k_max)
 
+    def with_fiducial(self) -> Survey:
+        """The survey, with any fiducial cosmology turned into band powers."""
+        survey: Survey = self.survey
+        if survey.fiducial is None and survey.fiducial_cosmology:
+            spectra = self._spectra_of(np.arange(len(survey.bands)))
+            self.survey = replace(survey, fiducial=spectra.at(survey.fiducial_cosmology))
+        return self.survey
+
+    def predict_rows(self, rows: Array) -> Array:
+        """Any rows of the survey, cut ones too, at the parameters last evaluated."""
+        return self._predict_with(self._spectra_of(rows), self.survey, rows)
+
+    def angular_spectra(self, ell: Array) -> Array:
+        """C_ell, bins by bins by `ell`, at the parameters last evaluated. It has no PSF terms."""
+        survey: Survey = replace(self.survey, psf=None)
+        ell, n = np.asarray(ell, dtype=float), survey.sources.n_bins
+        bands = Bands.every_pair(n, ell, ell)
+        windows = Windows.top_hats(bands.ell_min, bands.ell_max)
+        spectra = Spectra(bands, windows, survey.sources, survey.field, survey.ia_pivot)
+        pairs = self._predict_with(spectra, survey, np.arange(0)).reshape(-1, len(ell))
+        matrix, (a, b) = np.empty((n, n, len(ell))), np.triu_indices(n)
+        matrix[a, b] = matrix[b, a] = pairs
+        return matrix
+
+    def _predict_with(self, spectra: Spectra, survey: Survey, rows: Array) -> Array:
+        nuisance = NuisanceModel(survey, rows, str(self.prefix or ""))
+        nuisance.use(self.input_params)
+        sight = spectra.line_of_sight(self.provider)
+        return nuisance.band_powers(spectra.limber, sight, self.current_state["params"])
+
     def get_version(self) -> str:
         return f"{__version__}+{self._digest}"
 
@@ -74,7 +103,7 @@ class LensingLikelihood(BandPowerLikelihood):
         """On resuming, Cobaya compares options but not files, and restores the old `version`."""
         if str(self.version or "").partition("+")[2] not in ("", self._digest):
             raise InputError(
-                f"{self.survey.name} has changed since this run began, so it cannot be resumed. "
+                f"{self.survey.name} has changed since this run began. "
                 "Restore the data, or start afresh from your input with --force."
             )
 
@@ -91,7 +120,7 @@ class LensingLikelihood(BandPowerLikelihood):
         super().initialize_with_provider(provider)
         model = provider.model
         ranges = {name: (x, x) for name, x in model.parameterization.constant_params().items()}
-        ranges |= dict(zip(model.prior.params, map(tuple, model.prior.bounds())))
+        ranges |= dict(zip(model.prior.params, (pdf.interval(1 - 1e-6) for pdf in model.prior.pdf)))
         self._nuisance.use(self.input_params)
         with ending_the_run(self.log):
             self._nuisance.check_ranges(ranges)
@@ -118,8 +147,8 @@ class LensingLikelihood(BandPowerLikelihood):
     def _ln_likelihood(self, params: Mapping[str, float], sight: Any) -> tuple[float, float]:
         try:
             theory = self._nuisance.band_powers(self.spectra.limber, sight, params)
-        except InputError as error:
-            raise LoggedError(self.log, "%s", error) from None
+        except InputError:  # a wild proposal, where start-up has shown the prior to be negligible
+            return -np.inf, np.inf
         ln_l, chi2 = self._evaluate(theory)
         # Halofit returns NaN for some extreme cosmologies, and Cobaya would let that through.
         return (ln_l, chi2) if ln_l > -np.inf else (-np.inf, np.inf)
@@ -144,13 +173,8 @@ class CopulaLikelihood(LensingLikelihood):
     def _density(self) -> tuple[Density, Array]:
         settings.choice(self.convention, "convention", ("standard", "sato2010"))
         settings.choice(self.marginal, "marginal", MARGINALS)
-        survey: Survey = self.survey
-        densities.check_copula_inputs(survey)
-        if survey.fiducial is None and survey.fiducial_cosmology:
-            everything = self._spectra_of(np.arange(len(survey.bands)))
-            survey = self.survey = replace(
-                survey, fiducial=everything.at(survey.fiducial_cosmology)
-            )
+        densities.check_copula_inputs(self.survey)
+        survey = self.with_fiducial()
         build = densities.copula_density
         if self.convention == "sato2010":
             build = densities.swapped_density  # type: ignore[assignment]

@@ -44,14 +44,14 @@ class NuisanceModel:
         )
 
     def check_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> None:
-        """Refuse at start-up what would otherwise end a chain half way."""
+        """Refuse at start-up what would otherwise cut into the posterior unseen."""
         if self._planes and any(ranges.get(self._a_ia, ())):
             raise InputError(
                 f"{self._a_ia} needs a table of n(z): in Limber's approximation the alignments of "
                 "a source plane have infinite power"
             )
         for name in self._dz:
-            if any(MAX_SHIFT < abs(end) < np.inf for end in ranges.get(name, ())):
+            if any(abs(end) > MAX_SHIFT for end in ranges.get(name, ())):
                 raise InputError(f"{name} must stay between -{MAX_SHIFT} and {MAX_SHIFT}")
 
     def band_powers(self, limber: Limber, sight: LineOfSight, params: Mapping[str, float]) -> Array:

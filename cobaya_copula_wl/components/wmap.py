@@ -9,6 +9,7 @@ from .. import __version__
 from ..arrays import Array
 from ..errors import InputError
 from ..stats.cmb import TemperatureSpectrum
+from ..survey import settings
 from ..survey.downloads import Download, shipped
 from ..survey.tables import read_table
 from .base import BandPowerLikelihood, ending_the_run
@@ -31,7 +32,9 @@ class WMAP(BandPowerLikelihood):
                 raise InputError(f"release must be 3 or 9, not {self.release!r}")
             name = f"wmap{self.release:.0f}"
             table = read_table(Download(name, self.packages_path).file("*.txt")).values
-        ell, measured, total_error, _, cosmic_error = table.T
+            ell, measured, total_error, _, cosmic_error = table.T
+            if self.data is not None:
+                measured = settings.data_vector(self.data, len(ell))
         self._ell = slice(2, len(ell) + 2)
         # The table's errors hold for the best-fit spectrum. With it they give the noise and f_sky.
         best_fit = read_table(shipped(f"{name}/fiducial.txt")).values[:, 0]

@@ -65,9 +65,7 @@ def halo_model_covariance(
         tracers = [ccl.CMBLensingTracer(cosmo, z_source=z) for z in sources.z]
     else:
         z = np.linspace(sources.z[0], sources.z_max, 1000)  # pyccl wants a fine table
-        tracers = [
-            ccl.WeakLensingTracer(cosmo, dndz=(z, np.interp(z, sources.z, n))) for n in sources.n
-        ]
+        tracers = [ccl.WeakLensingTracer(cosmo, dndz=(z, n)) for n in sources.density(z)]
     kernels = np.array([tracer.get_kernel(chi)[0] for tracer in tracers])
     first, second = np.triu_indices(len(kernels))
     pairs = kernels[first] * kernels[second] * np.sqrt(np.diff(edges)) / chi**2

@@ -54,11 +54,18 @@ class Sources:
         depth = end - inside - (twice(end)[:, None] - twice(inside).T) / total
         return depth + np.maximum(self.z[0] - z, 0)
 
+    def density(self, z: Array) -> Array:
+        """n(z) of a table, bins by len(z), with a peak of about 1."""
+        return np.nan_to_num(self._spline(z).T)
+
+    @cached_property
+    def _spline(self) -> PPoly:
+        assert self.n is not None
+        return Akima1DInterpolator(self.z, (self.n / self.n.max(axis=1, keepdims=True)).T)
+
     @cached_property
     def _integrals(self) -> tuple[PPoly, PPoly]:
-        assert self.n is not None
-        spline = Akima1DInterpolator(self.z, (self.n / self.n.max(axis=1, keepdims=True)).T)
-        return spline.antiderivative(1), spline.antiderivative(2)
+        return self._spline.antiderivative(1), self._spline.antiderivative(2)
 
 
 def smail_sources(

@@ -30,7 +30,7 @@ class Windows:
     def top_hats(cls, ell_min: Array, ell_max: Array) -> "Windows":
         """Means between the edges, weighted by ell. Equal edges give the value at that ell."""
         edges, band = np.unique(np.c_[ell_min, ell_max], axis=0, return_inverse=True)
-        return cls.from_rows([_top_hat(low, high) for low, high in edges]).take(band)
+        return cls.from_rows([top_hat(low, high) for low, high in edges]).take(band)
 
     def rows(self) -> list[tuple[Array, Array]]:
         """The inverse of `from_rows`."""
@@ -59,23 +59,27 @@ class Windows:
         return self.weights.sum(axis=1)
 
 
-def _top_hat(low: float, high: float) -> tuple[Array, Array]:
+def top_hat(low: float, high: float, power: int = 1) -> tuple[Array, Array]:
+    """The multipoles and weights of a mean between two edges, weighted by ell^power."""
     if low == high:
         return np.array([low]), np.ones(1)
     pieces = int(np.ceil(np.log(high / low) / 0.25))
     edges, width = np.linspace(np.log(low), np.log(high), pieces + 1, retstep=True)
     ell = np.exp(edges[:-1, None] + width * (_GAUSS_NODES + 1) / 2).ravel()
-    weights = np.tile(_GAUSS_WEIGHTS, pieces) * ell**2
+    weights = np.tile(_GAUSS_WEIGHTS, pieces) * ell ** (power + 1)
     return ell, weights / weights.sum()
 
 
-def lattice_windows(ell: Array, count: Array, edges: Array) -> tuple[Windows, Array]:
+def lattice_windows(
+    ell: Array, count: Array, ell_min: Array, ell_max: Array
+) -> tuple[Windows, Array]:
     """Equal-weight means over a flat field's Fourier modes, and the number of modes in each band.
 
     `count` modes have the multipole `ell`. A band holds its lower edge but not its upper one.
     """
-    band = np.searchsorted(edges, ell, side="right") - 1
-    members = [band == i for i in range(len(edges) - 1)]
+    order = np.argsort(ell, kind="stable")
+    starts, stops = (np.searchsorted(ell[order], edges) for edges in (ell_min, ell_max))
+    members = [order[start:stop] for start, stop in zip(starts, stops)]
     modes = np.array([count[member].sum() for member in members])
     rows = [(ell[member], count[member] / max(n, 1)) for member, n in zip(members, modes)]
     return Windows.from_rows(rows), modes

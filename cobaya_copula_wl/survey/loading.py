@@ -8,33 +8,58 @@ from ..errors import InputError, blaming, check_known
 from .checks import check_survey
 from .downloads import Download, shipped
 from .hsc_y1 import read_hsc_y1
-from .options import with_options
+from .kids1000 import read_kids1000
+from .options import OPTIONS, with_options
 from .record import Survey
+from .sacc_file import SUFFIXES, read_sacc, write_sacc
 from .survey_file import read_survey_file
+from .writing import write_survey_file
 
-SHIPPED = ("sato2010_25deg2", "sato2010_2000deg2")
-DOWNLOADED: dict[str, Callable[[Download], Survey]] = {"hsc_y1": read_hsc_y1}
+SHIPPED = ("sato2010_25deg2", "sato2010_2000deg2", "lsst_y1")
+DOWNLOADED: dict[str, Callable[[Download], Survey]] = {
+    "hsc_y1": read_hsc_y1,
+    "kids1000": read_kids1000,
+}
 
 
 def load_survey(
     survey: str | Path | Survey, packages_path: str | Path | None = None, **options: Any
 ) -> Survey:
-    """Load a built-in survey or a survey file.
+    """Load a built-in survey, a survey file or a SACC file.
 
-    `options` are `ell_min`, `ell_max`, `cuts`, `shape_noise` and `fiducial`, as in a likelihood
-    block. Raises `InputError`, which names the file and the cause.
+    `options` are `ell_min`, `ell_max`, `cuts`, `shape_noise`, `fiducial` and `data`, as in a
+    likelihood block. Raises `InputError`, which names the file and the cause.
     """
-    check_known(options, ("ell_min", "ell_max", "cuts", "shape_noise", "fiducial"), "option")
+    check_known(options, OPTIONS, "option")
     if not isinstance(survey, Survey):
         survey = _read(survey, packages_path)
     with blaming(survey.name):
         return check_survey(with_options(survey, options))
 
 
+def survey_path(path: str | Path) -> Path:
+    """A path without a suffix is a folder, to hold `survey.yaml`."""
+    path = Path(path)
+    if path.is_dir() or not path.suffix:
+        return path / "survey.yaml"
+    if path.suffix.lower() not in (".yaml", ".yml", ".sacc", ".fits"):
+        raise InputError(f"{path}: a survey is written to a folder, or as .yaml, .sacc or .fits")
+    return path
+
+
+def save_survey(survey: Survey, path: str | Path, force: bool = False) -> Path:
+    """Write a SACC file (.sacc or .fits), or a survey file with its tables beside it."""
+    path = survey_path(path)
+    (write_sacc if path.suffix.lower() in SUFFIXES else write_survey_file)(survey, path, force)
+    return path
+
+
 def _read(name: str | Path, packages_path: str | Path | None) -> Survey:
     built_in = [*SHIPPED, *DOWNLOADED]
     if not isinstance(name, str | Path):
-        raise InputError(f"set `survey` to a survey file, or to one of {', '.join(built_in)}")
+        raise InputError(
+            f"set `survey` to a survey or SACC file, or to one of {', '.join(built_in)}"
+        )
     if isinstance(name, str) and name in DOWNLOADED:
         return DOWNLOADED[name](Download(name, packages_path))
     path = shipped(str(name)) if name in SHIPPED else Path(name).expanduser().absolute()
@@ -45,4 +70,4 @@ def _read(name: str | Path, packages_path: str | Path | None) -> Survey:
             if Path(name).name == name and not path.suffix:
                 check_known([name], built_in, "built-in survey")
             raise InputError("no such file")
-        return read_survey_file(path)
+        return read_sacc(path) if path.suffix.lower() in SUFFIXES else read_survey_file(path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,28 @@ from ..arrays import Array
 from ..errors import InputError
 from ..lensing.windows import Windows
 from . import settings
-from .record import Bands, Survey
+from .band_table import with_data
+from .record import MAX_POINTS, Bands, Survey
 
+OPTIONS = ("ell_min", "ell_max", "cuts", "shape_noise", "fiducial", "data")
 ARCMIN2_PER_STERADIAN = (60 * 180 / np.pi) ** 2
+
+
+def band_edges(bands: Any) -> Array:
+    """A list of edges, or {ell_min, ell_max, number} for bands of equal width in ln ell."""
+    if isinstance(bands, Mapping):
+        keys = ("ell_min", "ell_max", "number")
+        given = settings.mapping(bands, "bands", keys, keys)
+        low, high = (settings.positive(given[key], key) for key in keys[:2])
+        number = settings.count(given["number"], "the number of bands")
+        if number > MAX_POINTS:
+            raise InputError(f"{number:,} bands are more than the limit of {MAX_POINTS:,}")
+        edges = np.geomspace(low, high, number + 1)
+    else:
+        edges = settings.numbers(bands, "bands")
+    if len(edges) < 2 or edges[0] <= 0 or np.diff(edges).min() <= 0:
+        raise InputError("the edges of the bands must be positive and rise")
+    return edges
 
 
 def noise_levels(shape_noise: Any, n_bins: int) -> Array:
@@ -32,7 +52,7 @@ def noise_of_rows(levels: Array, bands: Bands, windows: Windows) -> Array:
 
 
 def with_options(survey: Survey, options: Mapping[str, Any]) -> Survey:
-    """Apply `shape_noise`, `fiducial`, `ell_min`, `ell_max` and `cuts`, where they are given."""
+    """Apply `shape_noise`, `fiducial`, `ell_min`, `ell_max`, `cuts` and `data`, where given."""
     if options.get("shape_noise") is not None:
         levels = noise_levels(options["shape_noise"], survey.sources.n_bins)
         survey = replace(survey, noise=noise_of_rows(levels, survey.bands, survey.windows))
@@ -51,6 +71,12 @@ def with_options(survey: Survey, options: Mapping[str, Any]) -> Survey:
         if len(pair) != 2 or max(pair) >= survey.sources.n_bins:
             raise InputError(f"a cut needs two bins from 1 to {survey.sources.n_bins}: {entry}")
         survey = survey.cut(*_ell_range(cut), bins=(pair[0], pair[1]))
+    if isinstance(data := options.get("data"), np.ndarray):
+        value = survey.value.copy()
+        value[survey.kept] = settings.data_vector(data, survey.kept.sum())
+        survey = replace(survey, value=value)
+    elif data is not None:
+        survey = with_data(survey, settings.file_path(data, "data", Path()))
     return survey
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
+from ..errors import InputError
 from ..lensing.limber import Field
 from ..lensing.sources import Sources
 from ..lensing.windows import Windows
@@ -56,6 +57,14 @@ class Bands:
     def take(self, rows: Array) -> "Bands":
         return Bands(self.bin1[rows], self.bin2[rows], self.ell_min[rows], self.ell_max[rows])
 
+    def disjoint_edges(self) -> tuple[Array, Array]:
+        """The lower and upper edge of each band, for sorting Fourier modes into them."""
+        first = np.unique(self.band, return_index=True)[1]
+        low, high = self.ell_min[first], self.ell_max[first]
+        if (low == high).any() or (high[:-1] > low[1:] * (1 + CUT_SLACK)).any():
+            raise InputError("maps need bands that have edges and do not overlap")
+        return low, np.minimum(high, np.r_[low[1:], np.inf])
+
     def describe(self, row: int | np.integer) -> str:
         pair = f"{self.bin1[row] + 1} x {self.bin2[row] + 1}"
         return f"row {row + 1} (bins {pair}, ell = {self.ell[row]:.5g})"
@@ -90,6 +99,7 @@ class Survey:
     psf: Array | None = None  # the templates pp, pq and qq, 3 by rows
     shift_modes: Array | None = None  # photo-z shifts for unit amplitudes, bins by modes
     ia_pivot: float = 0.62
+    area: float | None = None  # in square degrees; only simulated maps need it
 
     def cut(
         self,
@@ -112,7 +122,7 @@ class Survey:
     def digest(self) -> str:
         """Changes with anything that changes ln L, and not with the survey's name or place."""
         hasher = hashlib.sha256()
-        _feed(hasher, replace(self, name="", windows=None))  # type: ignore[arg-type]
+        _feed(hasher, replace(self, name="", area=None, windows=None))  # type: ignore[arg-type]
         # Top hats are computed, and their last digits depend on the machine's libraries.
         weights: sparse.csr_array = self.windows.weights
         _feed(hasher, (weights @ (1 / (1 + self.windows.ell))).astype(np.float32))

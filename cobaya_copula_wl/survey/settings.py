@@ -78,6 +78,12 @@ def numbers(value: Any, name: str, size: int | None = None) -> Array:
     return result if size is None else np.resize(result, size)
 
 
+def data_vector(value: Any, size: int) -> Array:
+    if len(result := numbers(value, "data")) != size:
+        raise InputError(f"data has {len(result)} values, where there are {size} band powers")
+    return result
+
+
 def flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, not {value!r}")

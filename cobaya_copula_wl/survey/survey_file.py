@@ -15,20 +15,18 @@ from ..lensing.sources import Sources, smail_sources
 from ..lensing.windows import Windows
 from ..stats.normal import FiniteSample
 from . import settings
-from .checks import check_bands, check_covariance, check_sources
+from .band_table import PSF_COLUMNS, read_band_powers
+from .checks import check_covariance, check_sources
 from .options import with_options
 from .record import MAX_BINS, MAX_POINTS, Bands, Survey
-from .tables import Table, read_table
+from .tables import read_table
 
 FORMAT = 1
-PSF_COLUMNS = ("psf_pp", "psf_pq", "psf_qq")
 CONSTRAINED_PARAMETERS = 2
 
-_REQUIRED_COLUMNS = ("ell_min", "ell_max", "value")
-_COLUMNS = (*_REQUIRED_COLUMNS, "bin1", "bin2", "bin_1", "bin_2", "noise", "fiducial", "kept")
 _KEYS = (
     *("band_powers", "covariance", "realisations", "sources", "windows", "field", "units"),
-    *("shape_noise", "fiducial", "ell_min", "ell_max", "cuts", "shift_modes", "ia_pivot"),
+    *("shape_noise", "fiducial", "ell_min", "ell_max", "cuts", "shift_modes", "ia_pivot", "area"),
     *("realisations_include_noise", "finite_correction", "constrained_parameters", "format"),
 )
 
@@ -83,6 +81,7 @@ def read_survey_file(path: Path) -> Survey:
         psf=np.array([table[name] for name in PSF_COLUMNS]) if "psf_pp" in table else None,
         shift_modes=_read_shift_modes(paths.get("shift_modes"), sources.n_bins),
         ia_pivot=settings.positive(given.get("ia_pivot", Survey.ia_pivot), "ia_pivot"),
+        area=settings.positive(given["area"], "area") if "area" in given else None,
     )
     return with_realisation_settings(with_options(survey, given), given)
 
@@ -123,24 +122,6 @@ def _source_columns(names: list[str]) -> list[int]:
             f"{', '.join(names[i] for i in others)}"
         )
     return redshift + [others[i] for i in np.argsort(labels)]
-
-
-def read_band_powers(path: Path, n_bins: int) -> tuple[Bands, Table]:
-    table = read_table(path, "|".join(_REQUIRED_COLUMNS), _COLUMNS + PSF_COLUMNS, MAX_POINTS)
-    table = Table([name.replace("bin_", "bin") for name in table.names or ()], table.values)
-    with blaming(path.absolute()):
-        required = [*_REQUIRED_COLUMNS]
-        for group in (("bin1", "bin2"), PSF_COLUMNS):
-            required += group if any(name in table for name in group) else ()
-        for name in required + (["bin1", "bin2"] if n_bins > 1 else []):
-            if name not in table:
-                raise InputError(f"it has no column {name!r}")
-        ones = np.ones((2, len(table.values)))
-        bins = np.array([table["bin1"], table["bin2"]]) if "bin1" in table else ones
-        if (wrong := (bins != np.round(bins)) | (np.abs(bins) > 1e6)).any():
-            raise InputError(f"{bins[wrong][0]:g} is not the number of a bin")
-        bin1, bin2 = bins.astype(int) - 1
-        return check_bands(Bands(bin1, bin2, table["ell_min"], table["ell_max"]), n_bins), table
 
 
 def read_realisations(path: Path, n_points: int) -> Array:

@@ -10,16 +10,11 @@ import yaml
 from ..arrays import Array
 from ..atomic import refuse_overwrite, replacing
 from ..lensing.windows import Windows
+from .band_table import PSF_COLUMNS
 from .record import Bands, Survey
-from .survey_file import FORMAT, PSF_COLUMNS
+from .survey_file import FORMAT
 
 _LARGEST_TEXT = 50_000  # numbers; a larger matrix is written as .npy
-
-
-def survey_path(path: str | Path) -> Path:
-    """A path without a suffix is a folder, to hold `survey.yaml`."""
-    path = Path(path)
-    return path if path.suffix and not path.is_dir() else path / "survey.yaml"
 
 
 def save_table(path: Path, values: Array, names: list[str] | None = None) -> None:
@@ -59,6 +54,8 @@ def optional_settings(survey: Survey) -> dict[str, Any]:
         given["finite_correction"] = False
     if survey.ia_pivot != Survey.ia_pivot:
         given["ia_pivot"] = survey.ia_pivot
+    if survey.area:
+        given["area"] = survey.area
     return given
 
 

@@ -5,3 +5,4 @@ sources:
 band_powers: survey_band_powers.txt
 covariance: survey_covariance.txt
 windows: survey_windows.txt
+area: 25.0

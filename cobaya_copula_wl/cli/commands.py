@@ -1,0 +1,187 @@
+"""What each subcommand does: refuse to overwrite, call its function, print, and save."""
+
+from argparse import Namespace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cobaya import mpi
+
+import cobaya_copula_wl as api
+
+from ..atomic import refuse_overwrite, replacing
+from ..components.models import Info, read_input
+from ..errors import InputError
+from ..inference.results import save_json
+from ..survey.loading import survey_path
+from ..survey.writing import band_columns, save_table
+
+
+def _plots() -> Any:
+    return import_module("cobaya_copula_wl.plots")
+
+
+def _prepare(args: Namespace, *others: Path | None) -> None:
+    """Find any fault in the outputs before the work is done."""
+    plot = getattr(args, "plot", None)
+    refuse_overwrite(args.force, getattr(args, "json", None), plot, *others)
+    if plot:
+        _plots().check_format(plot)
+
+
+def _input(args: Namespace) -> Info:
+    info = read_input(args.input)
+    return info | {"packages_path": args.packages_path} if args.packages_path else info
+
+
+def _report(args: Namespace, result: object, plot: str | None = None) -> None:
+    if mpi.is_main_process():
+        print(result)
+        if args.json:
+            save_json(result, args.json)
+        if plot and args.plot:
+            _plots().save(getattr(_plots(), plot)(result), args.plot)
+
+
+def examples(args: Namespace) -> None:
+    print(f"Copied {len(api.examples(args.folder, args.force))} files into {args.folder}.")
+
+
+def check(args: Namespace) -> None:
+    _prepare(args)
+    _report(args, api.check(_input(args), dict(args.at or ())))
+
+
+def _save_survey(survey: Any, args: Namespace) -> None:
+    path = api.save_survey(survey, args.output, args.force)
+    print(f"Wrote {len(survey.bands)} band powers. Use them with `survey: {path}`.")
+
+
+def forecast(args: Namespace) -> None:
+    _prepare(args, survey_path(args.output))
+    _save_survey(api.forecast(args.recipe), args)
+
+
+def convert(args: Namespace) -> None:
+    from cobaya.tools import resolve_packages_path
+
+    _prepare(args, survey_path(args.output))
+    _save_survey(api.load_survey(args.survey, args.packages_path or resolve_packages_path()), args)
+
+
+def calibrate(args: Namespace) -> None:
+    path = survey_path(args.output)
+    args.plot = args.plot or path.with_name(f"{path.stem}_marginals.png")
+    _prepare(args, path)
+    noise = dict(zip(("sigma_e", "n_gal"), args.shape_noise)) if args.shape_noise else args.noise
+    result = api.calibrate(
+        args.simulations,
+        args.data,
+        sources=args.sources[0] if len(args.sources) == 1 else args.sources,
+        noise=noise[0] if isinstance(noise, list) and len(noise) == 1 else noise,
+        simulated_noise=args.simulated_noise,
+        side=args.side,
+        bands=args.bands and dict(zip(("ell_min", "ell_max", "number"), args.bands)),
+        seed=args.seed,
+    )
+    _save_survey(result.survey, args)
+    _report(args, result, "calibration")
+
+
+def mock(args: Namespace) -> None:
+    _prepare(args, args.output)
+    if args.size is None and args.output.suffix == ".npy":
+        raise InputError("a table of band powers is text. For realisations in .npy, give --size.")
+    size, at = 1 if args.size is None else args.size, dict(args.at or ())
+    mocks = api.mock(_input(args), args.draw_from, at, size, args.seed, args.area, args.likelihood)
+    with replacing(args.output) as path:
+        if args.size is None:
+            columns = band_columns(mocks.bands, mocks.values[0])
+            save_table(path, np.column_stack(list(columns.values())), list(columns))
+        else:
+            save_table(path, mocks.values)
+    truth = ", ".join(f"{name} = {value:.5g}" for name, value in mocks.point.items())
+    use = "data" if args.size is None else "realisations"
+    print(
+        f"Wrote mocks at {truth or 'the fixed parameters'}. Use them with `{use}: {args.output}`."
+    )
+
+
+def _fitting(args: Namespace) -> dict[str, Any]:
+    _prepare(args, getattr(args, "covmat", None))
+    return {"fix": dict(args.fix or ()), "level": args.level, "seed": args.seed}
+
+
+def fit(args: Namespace) -> None:
+    minos = False if args.minos is None else args.minos or True
+    result = api.fit(_input(args), minos, starts=args.starts, **_fitting(args))
+    if not result.valid:
+        if args.json and mpi.is_main_process():
+            save_json(result, args.json)
+        raise InputError(f"no result: {result.message}")
+    _report(args, result, "fit")
+    if args.covmat and mpi.is_main_process():
+        result.save_proposal(args.covmat)
+
+
+def profile(args: Namespace) -> None:
+    options = {key: getattr(args, key) for key in ("conditional", "chain", "starts", "workers")}
+    result = api.profile(
+        _input(args), args.names, args.points, args.range, **options, **_fitting(args)
+    )
+    _report(args, result, "profile")
+
+
+def coverage(args: Namespace) -> None:
+    options = {
+        key: getattr(args, key) for key in ("toys", "draw_from", "area", "realisations", "workers")
+    }
+    result = api.coverage(
+        _input(args), at=dict(args.at or ()), names=args.params, **options, **_fitting(args)
+    )
+    _report(args, result, "coverage")
+
+
+def neyman(args: Namespace) -> None:
+    options = {
+        key: getattr(args, key) for key in ("toys", "points", "draw_from", "area", "workers")
+    }
+    result = api.neyman(_input(args), args.name, span=args.range, **options, **_fitting(args))
+    _report(args, result, "belt")
+
+
+def verify(args: Namespace) -> int:
+    _prepare(args)
+    result = api.verify(args.chain, args.samples, args.workers, args.packages_path)
+    _report(args, result)
+    return int(not result.passed)
+
+
+def plot(args: Namespace) -> None:
+    args.plot = args.output
+    _prepare(args)
+    _plots().save(_plots().contours(args.chains, args.params, dict(args.mark or ())), args.output)
+    print(f"Wrote {args.output}.")
+
+
+def _comparing(args: Namespace) -> dict[str, Any]:
+    return {key: getattr(args, key) for key in ("mocks", "effective_samples", "force", "workers")}
+
+
+def _report_folder(result: object, folder: Path) -> None:
+    if mpi.is_main_process():
+        print(f"{result}\nChains, tables and figures are in {folder}.")
+
+
+def compare(args: Namespace) -> None:
+    folder = args.output or Path("chains", f"{args.input.stem}_compare")
+    marks = dict(args.mark or ())
+    result = api.compare(
+        _input(args), folder, args.sato2010, args.params, marks, **_comparing(args)
+    )
+    _report_folder(result, folder)
+
+
+def reproduce(args: Namespace) -> None:
+    _report_folder(api.reproduce(args.output, args.packages_path, **_comparing(args)), args.output)

@@ -1,0 +1,188 @@
+"""CAMB's products as one vector, and back as the state that Cobaya's getters read."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from ..arrays import Array
+from ..errors import InputError
+from ..surrogate.emulator import Segment
+
+_SPECTRA = ("Cl", "lensed_scal_Cl", "unlensed_Cl")
+_GROWTH = ("sigma8_z", "fsigma8")
+# These can vanish or change sign, so they are not fitted in logarithms.
+_ADDITIVE = ("Omega_nu_massive", "omega_de", "omk", "omnuh2", "omeganu")
+
+
+@dataclass(frozen=True)
+class Product:
+    """One array of CAMB's state, under `key` and then `part`, and the grids that it lies on."""
+
+    key: str | tuple[Any, ...]
+    shape: tuple[int, ...]
+    part: str | None = None
+    z: list[Any] | None = None
+    other: list[float] | None = None  # k, or R
+
+    @property
+    def kind(self) -> str:
+        return self.key if isinstance(self.key, str) else self.key[0]
+
+    @property
+    def name(self) -> str:
+        return f"{self.key} {self.part}"
+
+    def holds(self, asked: "Product") -> bool:
+        """Whether this product has all that a request for `asked` needs."""
+        if self.name != asked.name or not all(z in (self.z or ()) for z in asked.z or ()):
+            return False
+        if self.kind == "Pk_grid":
+            return (self.other or [0])[-1] >= (asked.other or [0])[-1]
+        if self.kind in _SPECTRA:
+            return self.shape[1] >= asked.shape[1]
+        return self.kind != "sigma_R" or self == asked
+
+
+def _k_grid(k_max: float) -> list[float]:
+    """CAMB's own grid changes from point to point. This one is fine across the baryon wiggles."""
+    bends = np.log([1e-4, 0.008, 0.02, 0.5, 1e5])
+    steps = np.cumsum([0, *(np.diff(bends) / [0.3, 0.1, 0.04, 0.15])])
+    last = np.interp(np.log(1.05 * k_max), bends, steps)
+    return np.exp(np.interp(np.linspace(0, last, int(last) + 2), steps, bends)).tolist()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each product and derived parameter sits in the vector."""
+
+    products: tuple[Product, ...]
+    derived: tuple[str, ...]
+
+    @classmethod
+    def requested_of(cls, camb: Any) -> "Layout":
+        """From the requests that a Cobaya CAMB instance has collected."""
+        pool = getattr(camb, "z_pool_for_perturbations", None)
+        z = [] if pool is None else pool.values.tolist()
+        products = []
+        for key, collector in camb.collectors.items():
+            kind = key if isinstance(key, str) else key[0]
+            if kind in _SPECTRA:
+                for part in sorted(collector.kwargs["spectra"]):
+                    shape = (3 if part == "lens_potential" else 4, camb.extra_args["lmax"] + 1)
+                    products.append(Product(key, shape, part))
+            elif kind == "Pk_grid":
+                k = _k_grid(camb.extra_args["kmax"])
+                products.append(Product(key, (len(z), len(k)), z=z, other=k))
+            elif kind == "sigma_R":
+                own, radii = (camb.requested()[key][name].tolist() for name in ("z", "R"))
+                products.append(Product(key, (len(own), len(radii)), z=own, other=radii))
+            elif kind in _GROWTH:
+                products.append(Product(key, (len(z),), z=z))
+            elif collector is not None and collector.z_pool is not None:
+                own = collector.z_pool.values.tolist()
+                products.append(Product(key, (len(own),), z=own))
+            else:
+                raise InputError(f"FastCAMB cannot learn the product {kind!r}. Use `camb` for it.")
+        derived = {camb.translate_param(name) for name in camb.output_params} | {
+            *camb.derived_extra
+        }
+        # Neighbours that are fitted in logarithms share one call of exp.
+        products.sort(key=lambda p: (p.kind not in _SPECTRA, p.kind not in _ADDITIVE, p.name))
+        return cls(tuple(products), tuple(sorted(derived, key=lambda p: (p in _ADDITIVE, p))))
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Layout":
+        plain = json.loads(text)
+        products = []
+        for entry in plain["products"]:
+            key = entry["key"] if isinstance(entry["key"], str) else tuple(entry["key"])
+            products.append(Product(**entry | {"key": key, "shape": tuple(entry["shape"])}))
+        return cls(tuple(products), tuple(plain["derived"]))
+
+    def holds(self, asked: "Layout") -> bool:
+        found = all(any(own.holds(product) for own in self.products) for product in asked.products)
+        return found and set(asked.derived) <= set(self.derived)
+
+    @property
+    def segments(self) -> list[Segment]:
+        segments = []
+        for product in self.products:
+            if product.kind in _SPECTRA:  # auto spectra come first, then those that change sign
+                autos = 1 if product.part == "lens_potential" else 3
+                segments += [Segment(product.shape[1], i < autos) for i in range(product.shape[0])]
+            else:
+                segments.append(Segment(prod(product.shape), product.kind not in _ADDITIVE))
+        return segments + [Segment(1, name not in _ADDITIVE) for name in self.derived]
+
+    def record(self, state: Mapping[Any, Any], derived: Mapping[str, float]) -> dict[str, Array]:
+        """What is kept of an exact run. Single precision hides the rounding that threads change."""
+        arrays = {"derived": [derived[name] for name in self.derived]}
+        for product in self.products:
+            value = state[product.key]
+            if product.part:
+                value = value[product.part][: product.shape[1]].T
+            elif product.other:
+                arrays[f"{product.name} grid"], value = value[0], value[2]
+            arrays[product.name] = value
+        return {name: np.asarray(value, dtype=np.float32) for name, value in arrays.items()}
+
+    def vector(self, record: Mapping[str, Array]) -> Array | None:
+        """None if CAMB gave no usable numbers."""
+        parts = []
+        for product in self.products:
+            value = record[product.name].astype(float)
+            if not np.isfinite(value).all():
+                return None
+            if product.kind == "Pk_grid":
+                ln_k = np.log(record[f"{product.name} grid"].astype(float))
+                sign = np.sign(value.flat[0])
+                logs = (sign * value > 0).all()
+                spline = CubicSpline(ln_k, np.log(sign * value) if logs else value, 1, "natural")
+                value = spline(np.log(product.other or []))
+                value = sign * np.exp(value) if logs else value
+            parts.append(value.ravel())
+        vector = np.concatenate([*parts, record["derived"]])
+        return vector if np.isfinite(vector).all() else None
+
+    @cached_property
+    def _places(self) -> list[tuple[Product, slice, tuple[Array, ...]]]:
+        """Each product, its slice of the vector, and the grids that precede it in CAMB's state."""
+        stops = np.cumsum([prod(product.shape) for product in self.products]).tolist()
+        places = []
+        for product, stop in zip(self.products, stops):
+            grids = (np.array(product.z), np.array(product.other)) if product.other else ()
+            grids = grids[::-1] if product.kind == "Pk_grid" else grids
+            places.append((product, slice(stop - prod(product.shape), stop), grids))
+        return places
+
+    def fill(self, state: dict[Any, Any], vector: Array) -> None:
+        for product, place, grids in self._places:
+            if grids:
+                state[product.key] = (*grids, vector[place].reshape(product.shape))
+            elif product.part:
+                state.setdefault(product.key, {})[product.part] = (
+                    vector[place].reshape(product.shape).T
+                )
+            else:
+                state[product.key] = vector[place]
+        values = vector[len(vector) - len(self.derived) :].tolist()
+        state["derived_extra"] = dict(zip(self.derived, values))
+
+    def fill_exactly(
+        self, state: dict[Any, Any], record: Mapping[str, Array], vector: Array
+    ) -> None:
+        """As `fill`, but with P(k) on CAMB's own grid, so that a check sees the resampling too."""
+        self.fill(state, vector)
+        for product in self.products:
+            if product.kind == "Pk_grid":
+                k, power = (record[product.name + end].astype(float) for end in (" grid", ""))
+                state[product.key] = (k, np.array(product.z), power)

@@ -1,0 +1,1 @@
+"""Fits, intervals, toys and comparisons on a Cobaya model."""

@@ -1,0 +1,277 @@
+"""Drawing toy experiments and fitting them."""
+
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..builders.mocking import MOCK_SOURCES, Sampler, lensing_likelihood, sampler
+from ..components.base import BandPowerLikelihood
+from ..components.models import Info, build_model, class_of, fast_camb
+from ..errors import InputError
+from ..stats.correlation import to_correlation
+from ..survey import settings
+from ..survey.survey_file import read_realisations
+from .best_fit import BestFit
+from .objective import Objective
+from .parallel import Worker, model_key, run_jobs
+
+TOY_SOURCES = (*(name for name in MOCK_SOURCES if name != "noiseless"), "realisations")
+FITTED, ZERO_LIKELIHOOD, FAILED = 0, 1, 2
+MAX_TOYS = 1_000_000
+
+_BATCH = 50
+_CHECKED = 8
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that fixes the toys, besides the model and the true point."""
+
+    names: list[str]  # the parameters to test
+    fix: Mapping[str, float]
+    metric: Array
+    draw_from: str
+    seed: int
+    area: float | None = None
+    realisations: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Toys:
+    """One row a toy. Where `status` is not FITTED the rest is NaN."""
+
+    status: Array
+    chi2: Array  # the goodness of fit at the best fit
+    estimates: Array  # of `Plan.names`
+    statistics: Array  # the rise in chi-square from the best fit to each true value
+    points: Array  # the best fit, and then the fit with each true value held
+
+    @classmethod
+    def from_rows(cls, rows: Array, n_names: int) -> "Toys":
+        status, chi2, estimates, statistics, points = np.split(
+            rows, np.cumsum([1, 1, n_names, n_names]), 1
+        )
+        return cls(
+            status[:, 0],
+            chi2[:, 0],
+            estimates,
+            statistics,
+            points.reshape(len(rows), n_names + 1, -1),
+        )
+
+    def count(self, status: int) -> int:
+        return int(np.sum(self.status == status))
+
+
+def check_can_draw(objective: Objective) -> None:
+    model = objective.model
+    for name, like in model.likelihood.items():
+        if not isinstance(like, BandPowerLikelihood):
+            raise InputError(f"toys need every likelihood to draw data, and {name} cannot")
+    redrawn = {objective.names[i] for i in objective.gaussian} | objective.fix.keys()
+    for name in objective.constraints.keys() - redrawn:
+        raise InputError(
+            f"toys redraw each constraint term, and can only if it is Gaussian: {name} is not"
+        )
+
+
+def toy_realisations(objective: Objective, draw_from: str, path: str | Path | None) -> Array | None:
+    """The simulated data vectors that serve as toys: those of a file, or the survey's own."""
+    settings.choice(draw_from, "source of toys", TOY_SOURCES)
+    if draw_from != "realisations" and path is None:
+        return None
+    like = lensing_likelihood(objective.model)
+    if path is not None:
+        return read_realisations(Path(path), len(like.data))
+    if like.survey.realisations is None:
+        raise InputError("the survey has no realisations: name a file of them")
+    return like.survey.realisations[:, like.survey.kept]
+
+
+def goodness_of_fit(objective: Objective, point: Array) -> float:
+    objective(point)
+    return objective.constraint_chi2(point) + sum(
+        x.goodness_of_fit() for x in objective.model.likelihood.values()
+    )
+
+
+class _Fitter:
+    """Toy number i is the same data whoever draws it, and at every true point the same noise."""
+
+    def __init__(self, objective: Objective, plan: Plan) -> None:
+        self.objective, self.plan = objective, plan
+        self._likelihoods = list(objective.model.likelihood.values())
+        self._data = [like.data for like in self._likelihoods]
+        self._truth: Array | None = None
+        self._samplers: list[Sampler] = []
+
+    def load(self, truth: Array, index: int) -> bool:
+        """Put a toy's data in the model. False if a likelihood rules them out."""
+        objective, plan = self.objective, self.plan
+        if truth is not self._truth:
+            source = "own" if plan.realisations is not None else plan.draw_from
+            self._samplers = [sampler(like, truth, source, plan.area) for like in self._likelihoods]
+            self._truth = truth
+        rng = np.random.default_rng([plan.seed, index])
+        data = [draw(rng) for draw in self._samplers]
+        if plan.realisations is not None:
+            data[self._likelihoods.index(lensing_likelihood(objective.model))] = plan.realisations[
+                index
+            ]
+        objective.redrawn = rng.normal(truth[objective.gaussian], objective.sigmas)
+        try:
+            for like, values in zip(self._likelihoods, data):
+                like.set_data(values)
+        except np.linalg.LinAlgError:
+            return False
+        return True
+
+    def restore(self) -> None:
+        self.objective.redrawn = None
+        for like, values in zip(self._likelihoods, self._data):
+            like.set_data(values)
+
+    def __call__(self, job: tuple[Array, int, int]) -> Array:
+        truth, start, stop = job
+        true_values = self.objective.values(truth, self.plan.names)
+        rows = np.full(
+            (stop - start, 2 + 2 * len(true_values) + (len(true_values) + 1) * len(truth)), np.nan
+        )
+        try:
+            for row, index in zip(rows, range(start, stop)):
+                fitted = (
+                    self._fit(truth, true_values) if self.load(truth, index) else [ZERO_LIKELIHOOD]
+                )
+                row[: len(fitted)] = fitted
+        finally:
+            self.restore()
+        return rows
+
+    def _fit(self, truth: Array, true_values: Array) -> Any:
+        objective, plan = self.objective, self.plan
+        held = [
+            objective.minimise(truth, plan.metric, {n: x}) for n, x in zip(plan.names, true_values)
+        ]
+        if not all(minimum.converged for minimum in held):
+            return [FAILED]
+        # Starting from the lowest of those, the best fit cannot end above any of them.
+        best = objective.minimise(min(held, key=lambda minimum: minimum.chi2).point, plan.metric)
+        if not best.converged:
+            return [FAILED]
+        return np.concatenate(
+            [
+                [FITTED, goodness_of_fit(objective, best.point)],
+                objective.values(best.point, plan.names),
+                [max(minimum.chi2 - best.chi2, 0) for minimum in held],
+                *(minimum.point for minimum in (best, *held)),
+            ]
+        )
+
+
+def _worker(info: Info, plan: Plan) -> Worker:
+    return _Fitter(Objective(build_model(info), plan.fix), plan)
+
+
+def run_toys(
+    info: Info,
+    objective: Objective,
+    best: BestFit,
+    plan: Plan,
+    truths: Sequence[Array],
+    count: int,
+    workers: int | None,
+) -> tuple[list[Toys], float | None]:
+    """`count` toys at each true point and, behind `FastCAMB`, the worst error found in a statistic.
+
+    Toys stray further than the posterior. So those that went farthest are checked against the real
+    CAMB, and if they fail, a surrogate is trained about the true points and all are run again.
+    """
+    count = settings.count(count, "toys", least=2)
+    if count > MAX_TOYS:
+        raise InputError(f"{count:,} toys are more than the limit of {MAX_TOYS:,}")
+    if plan.realisations is not None:
+        count = min(count, len(plan.realisations))
+    jobs = [(truth, i, min(i + _BATCH, count)) for truth in truths for i in range(0, count, _BATCH)]
+    centre, far = truths[len(truths) // 2], max(map(objective, truths)) - best.chi2 > 12
+    for reach in (50, 100) if far and fast_camb(objective.model) else (None, 50, 100):
+        if reach:
+            _log.info("Training a surrogate for the toys, to a chi-square of %d.", reach)
+            info = _centred_on(info, objective, centre, reach)
+            objective = Objective(build_model(info), plan.fix)
+        fitter = _Fitter(objective, plan)
+        fitter.load(truths[0], 0)  # a source that cannot be drawn is refused here, not in a worker
+        fitter.restore()
+        key = [model_key(info, objective.model), vars(plan)]
+        pool = (
+            1
+            if workers is None and count * len(truths) <= 4 * _BATCH and fast_camb(objective.model)
+            else workers
+        )
+        rows = np.vstack(
+            run_jobs(partial(_worker, info, plan), jobs, key, "Fitting toys", pool, fitter)
+        )
+        toys = [Toys.from_rows(part, len(plan.names)) for part in np.split(rows, len(truths))]
+        if not fast_camb(objective.model):
+            return toys, None
+        error, passed = _surrogate_error(fitter, truths, toys)
+        if passed:
+            return toys, error
+    raise InputError(
+        f"where the toys go, the surrogate errs by {error:.2g} in chi-square. Lower FastCAMB's "
+        "`tolerance`, or use `camb`."
+    )
+
+
+def _centred_on(info: Info, objective: Objective, point: Array, reach: float) -> Info:
+    """The input with noiseless data at `point`, so that `FastCAMB` trains about it."""
+    info = copy.copy(info)
+    camb = fast_camb(objective.model)
+    with camb.exactly():
+        data = {name: like.band_powers(point) for name, like in objective.model.likelihood.items()}
+    info["likelihood"] = {
+        name: (block or {}) | {"data": data[name], "version": None}
+        for name, block in info["likelihood"].items()
+    }
+    own = {"reach": max(reach, camb.reach), "version": None}
+    info["theory"] = {
+        name: (block or {}) | own if class_of(name, block) == "FastCAMB" else block
+        for name, block in info["theory"].items()
+    }
+    return info
+
+
+def _surrogate_error(
+    fitter: _Fitter, truths: Sequence[Array], toys: list[Toys]
+) -> tuple[float, bool]:
+    """Recompute with the real CAMB the statistics of the toys that went farthest, in all directions."""
+    objective = fitter.objective
+    fitted = [(t, i) for t, part in enumerate(toys) for i in np.flatnonzero(part.status == FITTED)]
+    if not fitted:
+        return 0.0, True
+    white = np.array([toys[t].points[i, 0] for t, i in fitted]) / np.sqrt(
+        fitter.plan.metric.diagonal()
+    )
+    white = white @ np.linalg.cholesky(np.linalg.inv(to_correlation(fitter.plan.metric)))
+    distance = np.linalg.norm(white - np.median(white, axis=0), axis=1)
+    errors, allowed = [], []
+    try:
+        with fast_camb(objective.model).exactly():
+            for _ in range(min(_CHECKED, len(fitted))):
+                pick = int(distance.argmax())
+                distance = np.minimum(distance, np.linalg.norm(white - white[pick], axis=1))
+                t, i = fitted[pick]
+                fitter.load(truths[t], int(i))
+                chi2 = np.array([objective(point) for point in toys[t].points[i]])
+                errors.append(np.abs(chi2[1:] - chi2[0] - toys[t].statistics[i]))
+                allowed.append(0.15 + 0.03 * toys[t].statistics[i])
+    finally:
+        fitter.restore()
+    return float(np.max(errors)), bool(np.all(np.array(errors) < allowed))

@@ -1,0 +1,140 @@
+"""Comparisons of the likelihoods, written as a folder of chains, tables and figures."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from cobaya import mpi
+from cobaya.tools import resolve_packages_path
+
+from . import plots
+from .atomic import refuse_overwrite, replacing
+from .components.models import Input, build_model, read_input, with_plain_camb
+from .components.wmap import WMAP
+from .inference.checking import check
+from .inference.comparing import LEVEL, Comparison, compare_likelihoods
+from .inference.objective import Objective
+from .inference.results import save_json
+from .survey import settings
+
+_LABELS = {"gaussian": "Gaussian", "copula": "Copula", "sato2010": "Copula, paper's convention"}
+_FIDUCIAL = {"Omega_dm": 0.196, "logA": math.log(20.45), "w": -1.0}
+_PAPER_W = {"gaussian": (-1.055, -0.956), "sato2010": (-1.038, -0.941)}
+# Each of the paper's figures: its input, its axes, and the share of the effective samples it needs.
+_FIGURES = {
+    "figure1": ("sato2010_copula", ("omegam", "sigma8"), 0.1),
+    "figure2": ("sato2010_wmap3_copula", ("omegam", "w"), 1.0),
+    "figure3": ("sato2010_2000deg2_wmap3_copula", ("omegam", "w"), 0.5),
+}
+
+
+def compare(
+    source: Input,
+    folder: str | Path,
+    paper_convention: bool = False,
+    names: Sequence[str] | None = None,
+    marks: Mapping[str, float] | None = None,
+    mocks: int = 400,
+    effective_samples: int = 1000,
+    force: bool = False,
+    workers: int | None = None,
+) -> Comparison:
+    """Sample an input under the Gaussian and the copula, and write the comparison into `folder`.
+
+    `names` and `marks` are the parameters to draw and their fiducial values. For noiseless data,
+    `mocks` draws are fitted too. An unfinished comparison resumes.
+    """
+    folder, info = Path(folder), read_input(source)
+    mocks = settings.count(mocks, "mocks", least=0)
+    effective_samples = settings.count(effective_samples, "effective samples", least=0)
+    refuse_overwrite(force, folder / "summary.txt")
+    if names or marks:
+        Objective(build_model(with_plain_camb(info))).check_names([*(names or ()), *(marks or ())])
+    result = compare_likelihoods(
+        info, folder, paper_convention, mocks, effective_samples, force, workers
+    )
+    if mpi.is_main_process():
+        runs = {_LABELS[variant]: run for variant, run in result.runs.items()}
+        chains = {label: run.chain for label, run in runs.items()}
+        plots.save(plots.contours(chains, names, marks), folder / "contours.png")
+        surveys = result.runs["gaussian"].spectra
+        for i, (name, (survey, _)) in enumerate(surveys.items(), 1):
+            fits = {label: run.spectra[name][1] for label, run in runs.items()}
+            plots.save(
+                plots.spectra(survey, fits), folder / f"spectra{f'_{i}' * (len(surveys) > 1)}.png"
+            )
+        save_json(result, folder / "summary.json")
+        _save_text(result, folder / "summary.txt")
+    return result
+
+
+def _save_text(result: object, path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(f"{result}\n", encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    figures: dict[str, Comparison]
+    install_command: str | None  # if the WMAP data are missing
+
+    def __str__(self) -> str:
+        parts = []
+        for figure, result in self.figures.items():
+            lines = [f"{figure}: {_FIGURES[figure][0]}", str(result)]
+            if "w" in (base := result.runs["gaussian"].parameters):
+                lines.append(f"{LEVEL:.0%} ranges of w:")
+                for variant, run in result.runs.items():
+                    w, paper = (
+                        run.parameters["w"],
+                        _PAPER_W.get(variant) if figure == "figure2" else None,
+                    )
+                    line = f"  {variant:9} {w.lower:.3f} to {w.upper:.3f}"
+                    if variant != "gaussian":
+                        line += f", mean shifted by {w.mean - base['w'].mean:+.4f} +- {w.shift_error * base['w'].sigma:.4f}"
+                    lines.append(
+                        line + (f" (the paper: {paper[0]} to {paper[1]})" if paper else "")
+                    )
+            parts.append("\n".join(lines))
+        if self.install_command:
+            parts.append(f"Figures 2 and 3 need the WMAP data. Run: {self.install_command}")
+        return "\n\n".join(parts)
+
+
+def reproduce(
+    folder: str | Path = "chains/reproduce",
+    packages_path: str | None = None,
+    effective_samples: int = 10_000,
+    mocks: int = 200,
+    force: bool = False,
+    workers: int | None = None,
+) -> Reproduction:
+    """The three figures of Sato, Ichiki & Takeuchi (2010) and its ranges of w, under `folder`.
+
+    Figure 2 gets `effective_samples`. An unfinished run resumes.
+    """
+    folder, packages_path = Path(folder), packages_path or resolve_packages_path()
+    refuse_overwrite(force, folder / "summary.txt")
+    has_wmap = WMAP.is_installed(path=packages_path)
+    figures = {}
+    for figure, (name, axes, share) in list(_FIGURES.items())[: 3 if has_wmap else 1]:
+        info = read_input(Path(str(files("cobaya_copula_wl.input_yamls") / f"{name}.yaml")))
+        info["packages_path"] = packages_path
+        fiducial = check(info, {name: x for name, x in _FIDUCIAL.items() if name in info["params"]})
+        marks = fiducial.point | fiducial.derived
+        if mpi.is_main_process():
+            (folder / figure / "summary.txt").unlink(missing_ok=True)
+        mpi.sync_processes()
+        figures[figure] = compare(
+            info, folder / figure, True, axes, {name: marks[name] for name in axes}, mocks,
+            int(share * effective_samples), force, workers,
+        )  # fmt: skip
+        if mpi.is_main_process():
+            (folder / figure / "contours.png").replace(folder / f"{figure}.png")
+    command = f"cobaya-install cobaya_copula_wl.WMAP -p {packages_path or 'packages'}"
+    result = Reproduction(figures, None if has_wmap else command)
+    if mpi.is_main_process() and has_wmap:  # without it the run is unfinished, and may resume
+        _save_text(result, folder / "summary.txt")
+    return result

@@ -1,0 +1,1 @@
+"""Fitting, training and storing a surrogate of an expensive vector function."""

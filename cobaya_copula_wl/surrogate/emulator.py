@@ -1,0 +1,112 @@
+"""A surrogate of a long vector: logarithms, compression by SVD, and a Gaussian process."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ..arrays import Array
+from .process import Kernel, Process, trend_terms, tune
+
+_TINY = 1e-100  # stands in for zeros, such as C_ell at ell = 0, under a logarithm
+_MAX_RANK = 320
+
+
+class Segment(NamedTuple):
+    """A run of the vector that holds one quantity. `scales` if factors suit it better than sums."""
+
+    size: int
+    scales: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Emulator:
+    process: Process
+    basis: Array  # the mean, then the principal components
+    logarithmic: Array  # the start, stop and sign of each run that holds logarithms
+    left_out: Array  # the rms error, in relative units, of keeping 0, 1, 2, ... components
+
+    @cached_property
+    def _runs(self) -> list[list[int]]:
+        return self.logarithmic.tolist()
+
+    def __call__(self, x: Array | list[float]) -> Array:
+        vector = self.process(x) @ self.basis
+        for start, stop, sign in self._runs:
+            run = vector[start:stop]
+            np.exp(run, out=run)
+            if sign < 0:
+                run *= -1
+        return vector
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis) - 1
+
+    def truncated(self, rank: int) -> "Emulator":
+        process = replace(self.process, weights=self.process.weights[: rank + 1].copy())
+        return replace(self, process=process, basis=self.basis[: rank + 1].copy())
+
+    def to_arrays(self) -> dict[str, Array]:
+        parts = [(self.process, fields(Process)), (self, fields(self)[1:])]
+        return {field.name: getattr(part, field.name) for part, names in parts for field in names}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Emulator":
+        process = Process(*(arrays[field.name] for field in fields(Process)))
+        return cls(process, *(arrays[field.name] for field in fields(cls)[1:]))
+
+
+def fit_emulator(
+    x: Array, vectors: Array, segments: Sequence[Segment], remoteness: Array, start: Kernel | None
+) -> tuple[Emulator, Kernel]:
+    """Fit at full rank. Points with `remoteness` over 1 lie outside the region that matters."""
+    near = remoteness <= 1
+    y, unit, logarithmic = _transform(vectors, segments)
+    mean = y[near].mean(axis=0)
+    y = (y - mean) / unit
+
+    # Remote points may add components, but must not push out those of the near ones.
+    rows = y / np.maximum(remoteness, 1)[:, None] ** 3
+    power, mixing = linalg.eigh(rows @ rows.T)
+    power, mixing = np.maximum(power[::-1], 0), mixing[:, ::-1]
+    rank = int(np.clip(np.sum(power > 1e-14 * power[0]), 1, _MAX_RANK))
+    components = np.linalg.qr(rows.T @ mixing[:, :rank])[0]
+    coefficients = y @ components
+
+    terms = trend_terms(x[near] - x[near].mean(axis=0))
+    curved = coefficients[near] - terms @ linalg.lstsq(terms, coefficients[near])[0]
+    kernel = tune(x[near], curved[:, :40], start)
+    process = Process.fit(kernel, x, coefficients, near)
+    one = np.eye(1, process.weights.shape[1], len(x))  # passes the mean through
+    return Emulator(
+        replace(process, weights=np.r_[one, process.weights]),
+        np.vstack([mean, components.T * unit]),
+        logarithmic,
+        np.sqrt(np.cumsum(np.r_[power, 0][::-1])[::-1] / rows.size),
+    ), kernel
+
+
+def _transform(vectors: Array, segments: Sequence[Segment]) -> tuple[Array, Array, Array]:
+    """The values to fit, the size of a change that matters in each, and the logarithmic runs."""
+    y, unit, runs = vectors.astype(float), np.ones(vectors.shape[1]), []
+    stops = np.cumsum([segment.size for segment in segments])
+    for (size, scales), stop in zip(segments, stops.tolist()):
+        start = stop - size
+        part = y[:, start:stop]
+        sign = -1 if part.max() <= 0 and part.any() else 1
+        if scales and (np.sign(sign * part) == (part[0] != 0)).all():
+            part[:] = np.log(np.abs(part) + _TINY)
+            if runs and runs[-1][1:] == [start, sign]:
+                start = runs.pop()[0]
+            runs.append([start, stop, sign])
+        else:
+            unit[start:stop] = (
+                max(np.median(np.abs(part).max(axis=1)), _TINY if scales else 0.0) or 1
+            )
+        # A short segment would otherwise drown among the thousands of entries of a spectrum.
+        unit[stop - size : stop] *= min(np.sqrt(size / 300), 1)
+    return y, unit, np.array(runs, dtype=int).reshape(-1, 3)

@@ -1,0 +1,161 @@
+"""Gaussian-process regression with a linear trend and a learned distance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, optimize
+from scipy.spatial.distance import cdist
+
+from ..arrays import Array
+
+_LN_NUGGET_RANGE = (np.log(1e-13), np.log(1e-3))
+_MOST_POINTS_FOR_TUNING = 450
+
+
+def matern(r: Array) -> Array:
+    """The Matern 7/2 kernel: smooth, but forgiving of Halofit's kinks."""
+    return (1 + r * (1 + r * (0.4 + r * (1 / 15)))) * np.exp(-r)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Points x and y correlate as matern(|(x - y) @ metric|), plus noise of variance `nugget`."""
+
+    metric: Array
+    nugget: float
+
+    def __call__(self, x: Array, y: Array) -> Array:
+        return matern(cdist(x @ self.metric, y @ self.metric))
+
+    def factor(self, x: Array) -> Array:
+        """The lower Cholesky factor of the covariance of noisy values at x."""
+        nugget = self.nugget + 4e-16 * len(x)  # the rounding error of the factorisation itself
+        return linalg.cholesky(self(x, x) + nugget * np.eye(len(x)), lower=True)
+
+
+def trend_terms(x: Array) -> Array:
+    return np.c_[np.ones(len(x)), x]
+
+
+def tune(x: Array, y: Array, start: Kernel | None) -> Kernel:
+    """Maximise the restricted likelihood of all columns of y, which share one amplitude."""
+    n, d = x.shape
+    scale = x.std(axis=0) + 1e-12
+    if n < 3 * (d + 1):
+        return Kernel(np.diag(0.1 / scale), 1e-10)
+    if n > _MOST_POINTS_FOR_TUNING:
+        # Runs of neighbours keep the close pairs, which show the noise.
+        runs = np.arange(n) // 4 * (_MOST_POINTS_FOR_TUNING / n) % 1
+        x, y = (a[runs < _MOST_POINTS_FOR_TUNING / n] for a in (x, y))
+        n = len(x)
+    u = (x - x.mean(axis=0)) / scale
+    trend = linalg.orth(trend_terms(u), rcond=1e-7)
+    dof = n - trend.shape[1]
+
+    def loss(theta: Array) -> tuple[float, Array]:
+        metric, nugget = theta[:-1].reshape(d, d), np.exp(theta[-1])
+        z = u @ metric
+        r = cdist(z, z)
+        factor = linalg.cholesky(matern(r) + (nugget + 4e-16 * n) * np.eye(n), lower=True)
+        white = linalg.lapack.dtrtri(factor, lower=1)[0]
+        q, upper = np.linalg.qr(white @ trend)
+        white -= q @ (q.T @ white)
+        residual = white @ y
+        total = np.sum(residual**2) + 1e-300
+        weights = white.T @ residual
+        pull = white.T @ white - dof / total * (weights @ weights.T)
+        value = (
+            dof * np.log(total)
+            + 2 * np.log(np.abs(np.r_[factor.diagonal(), upper.diagonal()])).sum()
+        )
+        pairs = pull * (3 + r * (3 + r)) * np.exp(-r) * (-1 / 15)  # times the kernel's slope / r
+        by_metric = 2 * u.T @ (pairs.sum(axis=1)[:, None] * z - pairs @ z)
+        return value / n, np.r_[by_metric.ravel(), nugget * np.trace(pull)] / n
+
+    metric = 0.3 * np.eye(d) if start is None else start.metric * scale[:, None]
+    theta = np.r_[metric.ravel(), np.log(1e-9 if start is None else start.nugget)]
+    bounds = [(-10, 10)] * d**2 + [_LN_NUGGET_RANGE]
+    # The loss is far more sensitive to the metric than to ln(nugget).
+    unit = np.r_[np.full(d * d, 0.05), 2.0]
+
+    def scaled(t: Array) -> tuple[float, Array]:
+        value, gradient = loss(t * unit)
+        return value, gradient * unit
+
+    best = (
+        optimize.minimize(
+            scaled,
+            theta / unit,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=np.array(bounds) / unit[:, None],
+            options={"maxfun": 40, "ftol": 1e-4},
+        ).x
+        * unit
+    )
+    return Kernel(best[:-1].reshape(d, d) / scale[:, None], float(np.exp(best[-1])))
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A fitted process, laid out for predicting one point at a time."""
+
+    centre: Array
+    metric: Array
+    points: Array  # (x - centre) @ metric, transposed
+    weights: Array  # outputs by (points, 1, x - centre)
+
+    @classmethod
+    def fit(cls, kernel: Kernel, x: Array, y: Array, near: Array) -> "Process":
+        """The trend comes from the `near` points alone, so that remote ones act only locally."""
+        centre = x[near].mean(axis=0)
+        x = x - centre
+        scale = np.r_[1, x[near].std(axis=0) + 1e-12]
+        factor = kernel.factor(x[near])
+        terms, values = (
+            linalg.solve_triangular(factor, a[near], lower=True)
+            for a in (trend_terms(x) / scale, y)
+        )
+        trend = linalg.lstsq(terms, values, cond=1e-7)[0] / scale[:, None]
+        weights = linalg.cho_solve((kernel.factor(x), True), y - trend_terms(x) @ trend)
+        return cls(
+            centre, kernel.metric, (x @ kernel.metric).T.copy(), np.r_[weights, trend].T.copy()
+        )
+
+    @cached_property
+    def _terms(self) -> tuple[Array, Array, Array]:
+        terms = np.ones(self.weights.shape[1])
+        n = self.points.shape[1]
+        return terms, terms[:n], terms[n + 1 :]
+
+    def __call__(self, x: Array | list[float]) -> Array:
+        terms, correlations, offset = self._terms
+        np.subtract(x, self.centre, out=offset)
+        gap = self.points - (offset @ self.metric)[:, None]
+        gap *= gap
+        correlations[:] = matern(np.sqrt(np.add.reduce(gap)))
+        return self.weights @ terms
+
+
+class Uncertainty:
+    """The variance that is left at some candidate points, as more of them are chosen."""
+
+    def __init__(self, kernel: Kernel, known: Array, candidates: Array) -> None:
+        self._kernel, self._candidates = kernel, candidates
+        self._rows = linalg.solve_triangular(
+            kernel.factor(known), kernel(known, candidates), lower=True
+        )
+        # Noise keeps a little variance everywhere, so that more points are still worth averaging.
+        self.variance = np.maximum(1 - np.sum(self._rows**2, axis=0), 0) + 1e-15
+
+    def choose(self, weight: Array) -> int:
+        """The candidate with the largest `weight` times error. It then counts as known."""
+        i = int(np.argmax(weight**2 * self.variance))
+        covariance = self._kernel(self._candidates[[i]], self._candidates)[0]
+        covariance -= self._rows[:, i] @ self._rows
+        row = covariance / np.sqrt(self.variance[i] + self._kernel.nugget + 1e-13)
+        self._rows = np.vstack([self._rows, row])
+        self.variance = np.maximum(self.variance - row**2, 1e-15)
+        self.variance[i] = 0
+        return i

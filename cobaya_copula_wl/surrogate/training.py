@@ -1,0 +1,338 @@
+"""Training a surrogate where a posterior needs it, until it passes a check on fresh points.
+
+Each round fits the results so far, explores the surrogate's posterior from hot to cold, and runs
+the exact function where the surrogate's likely error is largest against what is allowed there.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ..arrays import Array
+from .emulator import Emulator, Segment, fit_emulator
+from .process import Kernel, Uncertainty
+from .tempering import Base, Stage, anneal, settle
+
+_RANKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_FARTHEST = 2500.0  # in chi-square: beyond it the exact function tells little, and may crash
+_HOT = 0.01  # an inverse temperature at which the posterior is ten times wider
+DOUBTFUL = 2.0
+"""Under this `failure_ratio`, only the exact function can tell whether it works."""
+
+
+class Exact(NamedTuple):
+    """The exact function at one point, or `vector=None` where it fails."""
+
+    coordinates: Array
+    vector: Array | None
+    ln_posterior: float = -np.inf
+    derived: Array = np.empty(0)
+
+
+class Problem(Base, Protocol):
+    """A posterior over points, which depends on an expensive function of their coordinates."""
+
+    segments: Sequence[Segment]
+    slow: Array  # which of a point's parameters need the whole function run again,
+    fast: Array  # and which need only its cheap part. The rest are nuisance parameters.
+    variants: int  # how many further values of the fast ones are worth trying for each run
+
+    def coordinates(self, points: Array) -> Array: ...
+
+    def start(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A point at which the function works, and a modest step in each parameter."""
+
+    def exact(self, groups: Sequence[Array]) -> list[Exact]:
+        """For each point of each group in turn. A group shares its slow parameters."""
+
+    def approximate(self, surrogate: "Surrogate", points: Array, derived: bool = False) -> Array:
+        """ln posterior; with `derived`, rows of it and the derived parameters."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """An emulator, and the places where the exact function failed though the posterior is not low."""
+
+    emulator: Emulator
+    worked: Array  # coordinates, over `scale`
+    failed: Array
+    scale: Array
+
+    def failure_ratio(self, coordinates: Array | list[float]) -> float:
+        """The distance to the nearest failure over that to the nearest success."""
+        x = (coordinates / self.scale)[None]
+        return cdist(x, self.failed).min(initial=np.inf) / (cdist(x, self.worked).min() + 1e-300)
+
+
+class Target(NamedTuple):
+    tolerance: float  # the rms error in chi-square over the posterior
+    reach: float  # the chi-square above the best to which the surrogate must be accurate
+    budget: int  # runs of the exact function
+
+    def allowed(self, rise: Array) -> Array:
+        """The error allowed at one point, `rise` above the best in chi-square."""
+        beyond = np.maximum(rise - self.reach, 0)
+        return (
+            3 * self.tolerance
+            + rise / 70
+            + beyond * np.minimum(1 / 3 + beyond / self.reach / 12, 2)
+        )
+
+
+class Trained(NamedTuple):
+    surrogate: Surrogate
+    rms: float
+    n_checked: int
+    runs: int
+    draws: Array  # from the posterior
+    region: Array  # points that fill the region within reach
+
+
+class TrainingError(RuntimeError):
+    pass
+
+
+def train(
+    problem: Problem,
+    target: Target,
+    known: Sequence[Exact],
+    report: Callable[[int, str], None],
+) -> Trained:
+    """The result depends on the arguments alone. `report` gets the runs so far, and the fault."""
+    trainer = _Trainer(problem, target, known)
+    trainer.begin()
+    if known:  # they may be enough: find the region that matters, and go straight to a check
+        trainer.explore()
+    promising = bool(known)
+    while True:
+        surrogate = trainer.explore()
+        errors = trainer.measure(surrogate, trainer.pick(surrogate))
+        fault = f"the worst point errs by {errors.worst:.2g} times its allowance"
+        # Passing takes two good rounds at the least certain points, and then the posterior draws.
+        if promising and errors.worst < 1:
+            errors = trainer.measure(surrogate, trainer.fresh_draws())
+            # A few draws may flatter the surrogate, hence the margin.
+            if errors.rms > 0.6 * target.tolerance or errors.worst > 1:
+                fault = f"the rms error in chi-square is {errors.rms:.2g}, for a tolerance of {target.tolerance:g}"
+            elif errors.derived > max(target.tolerance, 0.02):
+                fault = f"a derived parameter errs by {errors.derived:.2g} sigma"
+            else:
+                return Trained(
+                    surrogate, errors.rms, errors.count, trainer.runs, trainer.draws, trainer.region
+                )
+        report(trainer.runs, fault)
+        if trainer.runs >= target.budget:
+            raise TrainingError(f"after {trainer.runs} runs of CAMB, {fault}")
+        promising = errors.worst < 4
+
+
+class _Errors(NamedTuple):
+    count: int
+    rms: float  # in chi-square
+    worst: float  # over its allowance
+    derived: float  # the worst parameter's rms, over its spread among the points
+
+
+class _Trainer:
+    def __init__(self, problem: Problem, target: Target, known: Sequence[Exact]) -> None:
+        self.problem, self.target = problem, target
+        self.results = {result.coordinates.tobytes(): result for result in known}
+        self.runs = 0
+        self.region = np.empty((0, len(problem.slow)))
+        self._rng = np.random.default_rng([1, len(known)])
+        self._moving = problem.slow | problem.fast
+        self._particles = 160 + 20 * len(problem.slow)
+        self._kernel: Kernel | None = None
+        self._stages: list[Stage] = []
+        self._hot: Stage | None = None
+        self._blocked: list[Array] = []
+
+    def begin(self) -> None:
+        """Run the function at a small cloud of points about the start."""
+        problem, rng = self.problem, np.random.default_rng(0)
+        self._start, step = problem.start(rng)
+        self._step = step
+        count = 2 * (1 + int(np.sum(problem.slow if problem.variants else self._moving)))
+        groups = []
+        for i in range(count):
+            centre = self._jitter(self._start, step * self._moving * (i > 0), rng)
+            others = [
+                self._jitter(centre, step * problem.fast, rng) for _ in range(problem.variants)
+            ]
+            groups.append(np.array([centre, *others]))
+        self._add(groups)
+
+    def _jitter(self, point: Array, step: Array, rng: np.random.Generator) -> Array:
+        trials = (
+            point + step * rng.standard_normal((40, len(point))) * 0.9 ** np.arange(40)[:, None]
+        )
+        inside = np.isfinite(self.problem.ln_density(trials))
+        return trials[inside.argmax()] if inside.any() else point
+
+    def _add(self, groups: Sequence[Array]) -> list[Exact]:
+        results = self.problem.exact(groups)
+        self.results |= {result.coordinates.tobytes(): result for result in results}
+        self.runs += len(groups)
+        return results
+
+    @property
+    def draws(self) -> Array:
+        return self._stages[-1].points
+
+    def explore(self) -> Surrogate:
+        """Fit the results so far, and anneal the surrogate's posterior."""
+        problem, surrogate = self.problem, self._fit()
+
+        def ln_posterior(points: Array) -> Array:
+            return problem.approximate(surrogate, points)
+
+        def stage_of(beta: float, points: Array) -> Stage | None:
+            values = ln_posterior(points)
+            alive = np.flatnonzero(np.isfinite(values))
+            if len(alive) < max(len(points) // 10, 1):
+                return None
+            alive = np.resize(alive, len(points))
+            return Stage(beta, points[alive], values[alive])
+
+        rng, size = self._rng, self._particles
+        # A posterior that is tiny within its prior is not sought from scratch every time.
+        first = self._hot and stage_of(self._hot.beta, self._hot.points)
+        if first:
+            first = settle(ln_posterior, problem, first, rng, 10)
+        elif not (first := stage_of(0.0, problem.draw(rng, size))):
+            # Nearly all of the prior is excluded, so spread out from the start.
+            cloud = np.array([self._jitter(self._start, self._step, rng) for _ in range(size)])
+            if not (first := stage_of(_HOT, cloud)):
+                raise TrainingError("the posterior is zero at the start and wherever it was tried")
+            first = settle(ln_posterior, problem, first, rng, 60)
+        stages = self._stages = anneal(ln_posterior, problem, first, rng)
+        hot = [stage for stage in stages if 0 < stage.beta <= _HOT]
+        self._hot = hot[-1] if len(hot) > 3 or first.beta else None
+        points, rise = self._candidates()
+        self.region = points[rise < 1.2 * self.target.reach]
+        return surrogate
+
+    def _candidates(self) -> tuple[Array, Array]:
+        stages = self._stages
+        points, first = np.unique(np.vstack([s.points for s in stages]), axis=0, return_index=True)
+        return points, self._rise(np.concatenate([s.ln_posterior for s in stages])[first])
+
+    def _rise(self, ln_posterior: Array) -> Array:
+        """Chi-square above the best, less the part that the nuisance parameters could undo."""
+        best = self._stages[-1].ln_posterior.max()
+        return np.maximum(2 * (best - ln_posterior) - np.sum(~self._moving), 0)
+
+    def _fit(self) -> Surrogate:
+        good = [result for result in self.results.values() if result.vector is not None]
+        x = np.array([result.coordinates for result in good])
+        if len(good) < 3:
+            raise TrainingError("CAMB fails at nearly all points about the start")
+        remoteness, scale = np.zeros(len(x)), x.std(axis=0) + 1e-12
+        if len(self.region) > 2 * x.shape[1]:
+            region = self.problem.coordinates(self.region)
+            scale = region.std(axis=0) + 1e-12
+            centre, covariance = region.mean(axis=0), np.atleast_2d(np.cov((region / scale).T))
+            whiten = np.linalg.inv(np.linalg.cholesky(covariance + 1e-6 * np.eye(len(scale)))).T
+            distance, own = (
+                np.linalg.norm((a - centre) / scale @ whiten, axis=1) for a in (x, region)
+            )
+            fewest = np.sort(distance)[: 8 * (len(scale) + 1)][-1]
+            remoteness = distance / max(1.5 * own.max(), fewest)
+        vectors = np.array([result.vector for result in good])
+        emulator, self._kernel = fit_emulator(
+            x, vectors, self.problem.segments, remoteness, self._kernel
+        )
+        failed = np.reshape(self._blocked, (-1, len(scale)))
+        return self._compressed(
+            lambda rank: Surrogate(emulator.truncated(rank), x / scale, failed / scale, scale),
+            emulator,
+        )
+
+    def _compressed(self, at_rank: Callable[[int], Surrogate], full: Emulator) -> Surrogate:
+        """The lowest rank that makes no difference to the posterior, within reach."""
+        if not len(self.region):
+            return at_rank(48)
+        points = np.vstack(
+            [self._stages[-1].points[:: self._particles // 16], self._rng.choice(self.region, 16)]
+        )
+        reference = self.problem.approximate(at_rank(full.rank), points)
+        points, reference = points[np.isfinite(reference)], reference[np.isfinite(reference)]
+        if not len(points):
+            return at_rank(48)
+        allowed = self.target.allowed(2 * (reference.max() - reference))
+        for rank in _RANKS:
+            if rank < full.rank and full.left_out[rank] < 5e-4:
+                error = 2 * (self.problem.approximate(at_rank(rank), points) - reference)
+                if np.sqrt(np.mean((error / allowed) ** 2)) < 0.04:
+                    return at_rank(rank)
+        return at_rank(full.rank)
+
+    def fresh_draws(self) -> list[Array]:
+        """Distinct posterior draws, each as a group of one."""
+        points = np.unique(self.draws, axis=0)
+        count = min(8 + 2 * int(self._moving.sum()), len(points))
+        return list(self._rng.choice(points, count, replace=False)[:, None])
+
+    def pick(self, surrogate: Surrogate) -> list[Array]:
+        """Groups of points where the error is likely to be worst for its allowance."""
+        size = 4 * math.ceil(max(self.problem.slow.sum(), self.runs / 30, 1))
+        problem, rng = self.problem, self._rng
+        assert self._kernel
+        known = np.array([result.coordinates for result in self.results.values()])
+
+        def weight(rise: Array) -> Array:
+            rise = np.minimum(0.8 * rise, _FARTHEST)  # the surrogate may overstate it
+            return np.sqrt(rise + 4) / self.target.allowed(rise) * (rise < _FARTHEST)
+
+        points, rise = self._candidates()
+        doubt = Uncertainty(self._kernel, known, problem.coordinates(points))
+        centres = points[[doubt.choose(weight(rise)) for _ in range(size)]]
+        if not problem.variants:
+            return list(centres[:, None])
+
+        tries = 24
+        steps = rng.choice(self.region, (2, size * tries)) * problem.fast
+        lengths = np.exp(rng.uniform(-2.5, 0, (size * tries, 1)))
+        trials = centres.repeat(tries, axis=0) + lengths * (steps[0] - steps[1])
+        inside = np.isfinite(problem.ln_density(trials))
+        trials[~inside] = centres.repeat(tries, axis=0)[~inside]
+        weights = weight(self._rise(problem.approximate(surrogate, trials))) + 1e-9
+        known = np.vstack([known, problem.coordinates(centres)])
+        doubt = Uncertainty(self._kernel, known, problem.coordinates(trials))
+        groups = []
+        for i, centre in enumerate(centres):
+            own = weights * (np.arange(len(trials)) // tries == i)
+            chosen = [doubt.choose(own) for _ in range(problem.variants)]
+            groups.append(np.vstack([centre, trials[chosen]]))
+        return groups
+
+    def measure(self, surrogate: Surrogate, groups: list[Array]) -> _Errors:
+        """Run the exact function, keep the results, and see how the surrogate did."""
+        approximate = self.problem.approximate(surrogate, np.vstack(groups), derived=True)
+        results = self._add(groups)
+        exact = np.array([result.ln_posterior for result in results])
+        rise = self._rise(np.maximum(exact, approximate[:, 0]))
+        finite = np.isfinite(exact) & np.isfinite(approximate[:, 0])
+        error = np.zeros(len(exact))
+        error[finite] = 2 * np.abs(approximate[finite, 0] - exact[finite])
+        for i in np.flatnonzero(~finite):
+            # Where one posterior vanishes the other must be negligible, unless it is near a known
+            # failure: there the exact function is asked.
+            known = surrogate.failure_ratio(results[i].coordinates) < DOUBTFUL
+            error[i] = np.inf if rise[i] < self.target.reach and not known else 0
+            if results[i].vector is None and rise[i] < 2 * self.target.reach:
+                self._blocked.append(results[i].coordinates)
+        worst = np.max(
+            error / self.target.allowed(np.minimum(rise, _FARTHEST)) * (rise < _FARTHEST)
+        )
+        if finite.mean() < 0.5:
+            return _Errors(len(exact), np.inf, np.nan_to_num(worst, nan=np.inf), np.inf)
+        truth = np.array([result.derived for result, keep in zip(results, finite) if keep])
+        miss = np.sqrt(np.mean((approximate[finite, 1:] - truth) ** 2, axis=0))
+        spread = truth.std(axis=0) + 5e-4 * np.abs(truth).max(axis=0) + 1e-300
+        rms = float(np.sqrt(np.mean(error[finite] ** 2)))
+        return _Errors(int(finite.sum()), rms, worst, np.max(miss / spread, initial=0))
