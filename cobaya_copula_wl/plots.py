@@ -199,7 +199,7 @@ def calibration(result: "Calibration") -> Figure:
         "gaussian": ((survey.realisations - survey.fiducial) / sigma)[:, band_matrices(survey).rows]
     }
     for name in MARGINALS:
-        copula = copula_density(survey, name)
+        copula = copula_density(survey, name, common_mode=False)
         scores[name] = np.array(
             [copula.normal_scores(row, survey.fiducial) for row in survey.realisations]
         )

@@ -14,7 +14,6 @@ likelihood:
 params: !defaults [common/hsc_y1, common/amplitude, common/derived]
 
 sampler:
-  mcmc:
-    Rminus1_stop: 0.02
+  mcmc: !defaults [common/mcmc, common/proposals/hsc_y1]
 
 output: chains/hsc_y1_copula

@@ -21,7 +21,6 @@ likelihood:
 params: !defaults [common/cmb, common/planck, common/amplitude, common/derived]
 
 sampler:
-  mcmc:
-    Rminus1_stop: 0.02
+  mcmc: !defaults [common/mcmc, common/proposals/planck]
 
 output: chains/hsc_y1_planck

@@ -13,7 +13,6 @@ likelihood:
 params: !defaults common/kids1000
 
 sampler:
-  mcmc:
-    Rminus1_stop: 0.02
+  mcmc: !defaults common/mcmc
 
 output: chains/kids1000_copula

@@ -5,6 +5,7 @@ theory:
     extra_args:
       halofit_version: takahashi
       num_massive_neutrinos: 0
+      dark_energy_model: ppf  # much faster than the default at high k
 
 likelihood:
   cobaya_copula_wl.CopulaLikelihood:
@@ -16,11 +17,13 @@ params:
     ref: {dist: norm, loc: 0.12, scale: 0.0002}
     proposal: 0.0003
     latex: \Omega_\mathrm{c} h^2
-  sigma8:
-    prior: {min: 0.5, max: 1.2}
-    ref: {dist: norm, loc: 0.83, scale: 0.001}
-    proposal: 0.001
-    latex: \sigma_8
+  logA:
+    prior: {min: 2, max: 4}
+    ref: {dist: norm, loc: 3.060, scale: 0.002}
+    proposal: 0.003
+    drop: true
+    latex: \ln(10^{10} A_\mathrm{s})
+  As: {value: "lambda logA: 1e-10 * np.exp(logA)", derived: false}
   w:
     prior: {min: -2, max: -0.33}
     ref: {dist: norm, loc: -1, scale: 0.01}
@@ -37,12 +40,13 @@ params:
   mnu: 0
   omegam:
     latex: \Omega_\mathrm{m}
+  sigma8:
+    latex: \sigma_8
   S8:
     derived: "lambda sigma8, omegam: sigma8 * (omegam / 0.3) ** 0.5"
     latex: S_8
 
 sampler:
-  mcmc:
-    Rminus1_stop: 0.02
+  mcmc: !defaults common/mcmc
 
 output: chains/lsst_y1_copula

@@ -11,7 +11,6 @@ likelihood:
 params: !defaults [common/sato2010, common/amplitude, common/derived]
 
 sampler:
-  mcmc:
-    Rminus1_stop: 0.02
+  mcmc: !defaults [common/mcmc, common/proposals/sato2010]
 
 output: chains/sato2010_copula

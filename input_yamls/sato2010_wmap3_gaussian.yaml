@@ -14,7 +14,6 @@ likelihood:
 params: !defaults [common/sato2010, common/sato2010_w, common/amplitude, common/derived]
 
 sampler:
-  mcmc:
-    Rminus1_stop: 0.02
+  mcmc: !defaults [common/mcmc, common/proposals/sato2010_wmap3]
 
 output: chains/sato2010_wmap3_gaussian

@@ -12,7 +12,6 @@ likelihood:
 params: !defaults [common/cmb, common/wmap3, common/amplitude, common/derived]
 
 sampler:
-  mcmc:
-    Rminus1_stop: 0.02
+  mcmc: !defaults common/mcmc
 
 output: chains/wmap3

@@ -20,6 +20,7 @@ from cobaya_copula_wl.survey.record import Bands
 ROOT = Path(__file__).parents[1]
 INPUTS = ROOT / "input_yamls"
 COPULA, GAUSSIAN = (f"cobaya_copula_wl.{name}Likelihood" for name in ("Copula", "Gaussian"))
+FAST = "cobaya_copula_wl.FastCAMB"
 COSMOLOGY = {"H0": 70.0, "ombh2": 0.022, "omch2": 0.12, "As": 2.1e-9, "ns": 0.96, "mnu": 0.0}
 # Coarse transfer functions make CAMB several times faster, and matter to no test that uses them.
 QUICK_CAMB = {"halofit_version": "takahashi", "num_massive_neutrinos": 0, "lAccuracyBoost": 0.5}
@@ -126,3 +127,18 @@ def command(*words, ranks=0, env=None, check=True, timeout=400):
     )
     assert not check or result.returncode == 0, result.stdout
     return result
+
+
+def quick_paper():
+    """The main input, with a coarse CAMB behind FastCAMB."""
+    info = shipped_input("sato2010_copula", plain=False)
+    info["theory"][FAST]["extra_args"]["lAccuracyBoost"] = 0.5
+    info["likelihood"][COPULA]["k_max"] = 1.5
+    return info
+
+
+def amplitude_input(survey, kind=COPULA, params=None, **options):
+    """A fixed cosmology, for which CAMB runs once, and a free calibration."""
+    params = COSMOLOGY | (params or {"wl_m": {"prior": {"min": -0.9, "max": 2}, "ref": 0}})
+    theory = {"camb": {"extra_args": QUICK_CAMB}}
+    return {"theory": theory, "likelihood": {kind: {"survey": survey} | options}, "params": params}

@@ -338,4 +338,4 @@ def test_bad_nuisance_parameters_stop_at_start_up(params, message):
 
 def test_the_two_classes_have_the_same_options_but_for_the_density():
     copula, gaussian = CopulaLikelihood.get_defaults(), GaussianLikelihood.get_defaults()
-    assert copula == gaussian | {"convention": "standard", "marginal": "gamma"}
+    assert copula == gaussian | {"convention": "standard", "marginal": "gamma", "common_mode": True}

@@ -10,7 +10,7 @@ from scipy.interpolate import CubicSpline
 
 from ..arrays import Array
 from ..components.base import BandPowerLikelihood
-from ..components.likelihoods import LensingLikelihood
+from ..components.likelihoods import CopulaLikelihood, LensingLikelihood
 from ..components.models import Input, build_model, central_point, read_input, with_plain_camb
 from ..errors import InputError, check_known
 from ..lensing.maps import lognormal_shift
@@ -82,10 +82,11 @@ def sampler(
     if isinstance(like, LensingLikelihood):
         if draw_from.endswith("-maps"):
             return _map_sampler(like, draw_from == "lognormal-maps", area)
-        marginal = getattr(like, "marginal", None)
-        if draw_from == "copula" or (draw_from == "own" and marginal):
+        is_copula = isinstance(like, CopulaLikelihood)
+        if draw_from == "copula" or (draw_from == "own" and is_copula):
+            options = (like.marginal, like.common_mode) if is_copula else ()
             survey = like.with_fiducial()
-            density = densities.copula_density(survey, marginal or "gamma")
+            density = densities.copula_density(survey, *options)
             theory = like.predict_rows(densities.copula_rows(survey))
         else:
             density = densities.gaussian_density(like.survey)

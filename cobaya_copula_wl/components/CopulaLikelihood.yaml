@@ -7,6 +7,9 @@ data:
 convention: standard
 # gamma, as in the paper, or lognormal, which has a heavier tail.
 marginal: gamma
+# With noise or several bins, integrate over an amplitude of the signal that all bands share, so
+# that the errors which it causes follow the signal and not the noise.
+common_mode: true
 # Keep only the bands whose centres lie in this range.
 ell_min:
 ell_max:

@@ -1,7 +1,7 @@
 # FastCAMB takes all of the options of `camb` (see `cobaya-doc camb`), and these.
 
 # The rms error in chi-square over the posterior that training must reach.
-# By default 0.01 for one or two cosmological parameters, and 0.05 for more.
+# By default 0.05, though with one or two cosmological parameters it first tries for 0.01.
 tolerance:
 # ln L is accurate up to this chi-square above the best. Beyond it, it is only known to be low.
 reach: 25

@@ -41,6 +41,10 @@ class BandPowerLikelihood(Likelihood):
         """What the density takes as the prediction. It begins with one entry for each datum."""
         raise NotImplementedError
 
+    def logp(self, _derived: Any = None, **params: float) -> float:
+        ln_l, _ = self._evaluate(self._predict(params))
+        return ln_l if ln_l > -np.inf else -np.inf  # Cobaya would let a NaN through
+
     def _prediction_at(self, point: Point | None) -> Array:
         if point is not None:
             self._states.clear()

@@ -54,7 +54,19 @@ def _k_grid(k_max: float) -> list[float]:
     bends = np.log([1e-4, 0.008, 0.02, 0.5, 1e5])
     steps = np.cumsum([0, *(np.diff(bends) / [0.3, 0.1, 0.04, 0.15])])
     last = np.interp(np.log(1.05 * k_max), bends, steps)
-    return np.exp(np.interp(np.linspace(0, last, int(last) + 2), steps, bends)).tolist()
+    k = np.exp(np.interp(np.linspace(0, last, int(last) + 2), steps, bends))
+    return [*k.tolist(), 1.15 * k[-1]]  # one node past CAMB's last keeps the slope at its end
+
+
+def _resampled(k: Array, power: Array, new_k: Array) -> Array:
+    """A spline in ln k, of ln |P| if P has one sign, that runs on straight from CAMB's ends."""
+    sign = np.sign(power.flat[0])
+    logarithmic = (sign * power > 0).all()
+    x, y, new_x = np.log(k), np.log(sign * power) if logarithmic else power, np.log(new_k)
+    inside = new_x.clip(x[0], x[-1])
+    slopes = np.diff(y) / np.diff(x)
+    new_y = CubicSpline(x, y, axis=1)(inside) + (new_x - inside) * slopes[:, -1 * (new_x > inside)]
+    return sign * np.exp(new_y) if logarithmic else new_y
 
 
 @dataclass(frozen=True)
@@ -143,12 +155,8 @@ class Layout:
             if not np.isfinite(value).all():
                 return None
             if product.kind == "Pk_grid":
-                ln_k = np.log(record[f"{product.name} grid"].astype(float))
-                sign = np.sign(value.flat[0])
-                logs = (sign * value > 0).all()
-                spline = CubicSpline(ln_k, np.log(sign * value) if logs else value, 1, "natural")
-                value = spline(np.log(product.other or []))
-                value = sign * np.exp(value) if logs else value
+                k = record[f"{product.name} grid"].astype(float)
+                value = _resampled(k, value, np.array(product.other))
             parts.append(value.ravel())
         vector = np.concatenate([*parts, record["derived"]])
         return vector if np.isfinite(vector).all() else None

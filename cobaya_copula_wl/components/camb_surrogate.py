@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ..arrays import Array
-from ..surrogate.training import DOUBTFUL, Surrogate
+from ..surrogate.training import Surrogate
 from .camb_products import Layout
 
 THETAS = ("cosmomc_theta", "thetastar")
@@ -77,11 +75,10 @@ class CambSurrogate:
             vouched = ((self.accepted[0] <= x) & (x <= self.accepted[1])).all()
             if not vouched and not accepts(self.camb, inputs):
                 return False
-        if len(self.surrogate.failed):
-            ratio = self.surrogate.failure_ratio(np.array(x))
-            if self.training and ratio < 1:
+        if failures := self.surrogate.failures:
+            if self.training and failures.likely(x):
                 return False
-            if not self.training and ratio < DOUBTFUL:
+            if not self.training and failures.doubtful(x):
                 return None
         self.layout.fill(state, self.surrogate.emulator(x))
         if limits := self._hubble_range:

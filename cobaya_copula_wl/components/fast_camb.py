@@ -72,8 +72,25 @@ class FastCAMB(CAMB):
             self.surrogate = surrogate_for(self)
         if self.surrogate:
             self.answer_with(self.surrogate.answer, self.surrogate.layout)
+            self._regroup(provider.model)
         else:
             self.answer_with(None, None)
+
+    def _regroup(self, model: Any) -> None:
+        """Give the matter density and the amplitude a block of their own in Cobaya's samplers.
+
+        Behind a surrogate all cosmological parameters cost the same. Lensing leaves those two on
+        a curved ridge, which a chain follows many times faster if it moves them together.
+        """
+        transfers = self._camb_transfers
+        for name, inputs in model.parameterization.sampled_input_dependence().items():
+            components = model.sampled_dependence[name]
+            if self in components:
+                on_ridge = {"omch2", "As", "sigma8"} & set(
+                    map(self.translate_param, [name, *inputs])
+                )
+                components[:] = [c for c in components if c is not transfers]
+                components += [] if on_ridge else [transfers]
 
     def answer_with(self, answer: Answer | None, layout: Layout | None) -> None:
         """Put `answer` in front of CAMB, and make the whole model forget its cached results."""

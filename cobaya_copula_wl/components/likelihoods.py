@@ -169,15 +169,18 @@ class CopulaLikelihood(LensingLikelihood):
 
     convention: str
     marginal: str
+    common_mode: bool
 
     def _density(self) -> tuple[Density, Array]:
         settings.choice(self.convention, "convention", ("standard", "sato2010"))
         settings.choice(self.marginal, "marginal", MARGINALS)
         densities.check_copula_inputs(self.survey)
         survey = self.with_fiducial()
-        build = densities.copula_density
+        density: Density
         if self.convention == "sato2010":
-            build = densities.swapped_density  # type: ignore[assignment]
-        density = build(survey, self.marginal)
+            density = densities.swapped_density(survey, self.marginal)
+        else:
+            common_mode = settings.flag(self.common_mode, "common_mode")
+            density = densities.copula_density(survey, self.marginal, common_mode)
         densities.check_measured(survey)
         return density, densities.copula_rows(survey)

@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..errors import InputError
 from ..surrogate import store
 from ..surrogate.emulator import Emulator
+from ..surrogate.failures import Failures
 from ..surrogate.training import Surrogate, Target, TrainingError, train
 from ..survey import settings
 from .camb_products import Layout
@@ -41,7 +42,7 @@ def surrogate_for(camb: Any) -> CambSurrogate | None:
         if "one" in model.likelihood:
             return _chains_surrogate(problem, previous)
         target = _target(camb, int(np.sum(problem.slow | problem.fast)))
-        key = store.digest([results_key, _posterior_settings(camb), target[:2]])
+        key = store.digest([results_key, _posterior_settings(camb), target._replace(budget=0)])
         try:
             surrogate = _load_or_train(problem, target, key)
         except OSError as error:
@@ -56,13 +57,11 @@ def surrogate_for(camb: Any) -> CambSurrogate | None:
 
 
 def _target(camb: Any, dimension: int) -> Target:
-    tolerance = (0.01 if dimension <= 2 else 0.05) if camb.tolerance is None else camb.tolerance
+    tolerance = settings.positive(0.05 if camb.tolerance is None else camb.tolerance, "tolerance")
     budget = 100 * (dimension + 1) if camb.max_runs is None else camb.max_runs
-    return Target(
-        settings.positive(tolerance, "tolerance"),
-        settings.positive(camb.reach, "reach"),
-        settings.count(budget, "max_runs"),
-    )
+    aim = 0.01 if camb.tolerance is None and dimension <= 2 else tolerance
+    reach = settings.positive(camb.reach, "reach")
+    return Target(tolerance, reach, settings.count(budget, "max_runs"), aim)
 
 
 def _camb_settings(camb: Any, layout: Layout) -> list[Any]:
@@ -116,7 +115,7 @@ def _from_arrays(camb: Any, key: str, arrays: Mapping[str, Array]) -> CambSurrog
         camb,
         Layout.from_json(str(arrays["layout"])),
         Coordinates(camb, arrays["inputs"].tolist()),
-        Surrogate(emulator, arrays["worked"], arrays["failed"], arrays["scale"]),
+        Surrogate(emulator, Failures(arrays["worked"], arrays["failed"], arrays["scale"])),
         arrays["accepted"] if arrays["accepted"].size else None,
         name=f"{key}.{store.digest(emulator.to_arrays())[:8]}",
     )
@@ -186,13 +185,13 @@ def _train(problem: CambProblem, target: Target, key: str) -> CambSurrogate:
     problem.find_accepted(trained.region)
     summary = (
         f"Checked against CAMB on {trained.n_checked} fresh posterior draws: rms error in "
-        f"chi-square {trained.rms:.2g} (tolerance {target.tolerance:g}), after {trained.runs} runs."
+        f"chi-square {trained.rms:.2g} (tolerance {trained.tolerance:g}), after {trained.runs} runs."
     )
     surrogate = trained.surrogate
     arrays = surrogate.emulator.to_arrays() | {
-        "worked": surrogate.worked,
-        "failed": surrogate.failed,
-        "scale": surrogate.scale,
+        "worked": surrogate.failures.worked,
+        "failed": surrogate.failures.failed,
+        "scale": surrogate.failures.scale,
         "accepted": np.empty(0) if problem.accepted is None else problem.accepted,
         "layout": np.array(problem.layout.to_json()),
         "inputs": np.array(problem.to_coordinates.names),

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from .. import __version__
 from ..arrays import Array
 from ..errors import InputError
@@ -56,7 +54,3 @@ class WMAP(BandPowerLikelihood):
 
     def _predict(self, params: Mapping[str, float]) -> Array:
         return self.provider.get_Cl(ell_factor=True)["tt"][self._ell]
-
-    def logp(self, **params: Any) -> float:
-        ln_l, _ = self._evaluate(self._predict(params))
-        return ln_l if ln_l > -np.inf else -np.inf

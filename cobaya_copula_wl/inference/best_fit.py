@@ -141,7 +141,10 @@ def crossing(
         else:
             # With no fit, the likelihood vanishes here or no point gives this derived value.
             stuck = name in objective.names and minimum.chi2 < EXCLUDED
-            outside, beyond = distance, "crossing" if minimum.converged else "failed" if stuck else "bound"
+            outside, beyond = (
+                distance,
+                "crossing" if minimum.converged else "failed" if stuck else "bound",
+            )
         if outside - inside < 3e-4 * max(sigma, inside):
             return centre + side * inside, beyond
         secant = distance + (goal - root) * (distance - last) / ((root - last_root) or np.nan)

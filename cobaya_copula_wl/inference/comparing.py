@@ -99,7 +99,9 @@ def with_density(info: Info, variant: str) -> Info:
     likelihoods, found = {}, False
     for name, block in info["likelihood"].items():
         if class_of(name, block) in ("CopulaLikelihood", "GaussianLikelihood"):
-            dropped = ("class", "convention", "version") + ("marginal",) * (variant == "gaussian")
+            dropped = ("class", "convention", "version") + ("marginal", "common_mode") * (
+                variant == "gaussian"
+            )
             block = {key: x for key, x in (block or {}).items() if key not in dropped} | options
             block["class"], found = f"cobaya_copula_wl.{kind}", True
             if class_of(name, None).endswith("Likelihood"):  # a name that would now mislead

@@ -52,7 +52,7 @@ def hesse(objective: Objective, point: Array) -> Curvature:
 
     block, scale = np.ix_(inner, inner), np.outer(widths[inner], widths[inner])
     metric[block] = _within(found, ceiling) * scale
-    flat = found.diagonal() > ceiling * np.where(np.isfinite(room).all(axis=0), 1, 100)
+    flat = found.diagonal() > ceiling
     if forced:  # MINUIT made up a curvature for the flattest direction
         flat |= np.abs(np.linalg.eigh(found)[1][:, -1]) > 0.05
     along = found @ slopes[1:].T

@@ -46,7 +46,8 @@ class Objective:
         self.constraints |= dict.fromkeys(prior.external, "external prior")
         flat = [pdf.dist.name == "uniform" for pdf in prior.pdf]
         self._flat_term = -np.log(self.high - self.low)[flat].sum()
-        self.widths = np.array([pdf.std() for pdf in prior.pdf]) * np.where(flat, np.sqrt(12), 1)
+        # The range of a flat prior; for others, far more than any error can be.
+        self.widths = np.array([pdf.std() for pdf in prior.pdf]) * np.where(flat, np.sqrt(12), 30)
         self.widths[~np.isfinite(self.widths)] = 1e6
         self.gaussian = np.flatnonzero(
             [pdf.dist.name in ("norm", "truncnorm") for pdf in prior.pdf]

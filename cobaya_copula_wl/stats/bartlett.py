@@ -9,7 +9,7 @@ not the raw spectra, are the variables that the copula joins. For one bin A_11^2
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -69,7 +69,7 @@ class BandMatrices:
 
     def matrices(self, power: Array) -> Array:
         """The padded blocks of a vector of band powers."""
-        return np.concatenate((power, _PADDING)).take(self.index)
+        return _padded(power).take(self.index, axis=-1)
 
     def indefinite_row(self, power: Array) -> int | None:
         """A row of the first block that is not positive definite, if there is one."""
@@ -84,25 +84,30 @@ class BandMatrices:
         ln_jacobian = self._data_powers @ np.log(factor.take(self._diagonal))
         return Measured(power[self.rows], factor, ln_jacobian)
 
-    def factors(self, data: Measured, theory: Array) -> tuple[Array, float]:
-        """The vector of factors, and ln |d factors / d X|. Raises `LinAlgError` like `measure`."""
+    def factors(self, data: Measured, theory: Array) -> tuple[Array, Any]:
+        """The vector of factors, and ln |d factors / d X|. Raises `LinAlgError` like `measure`.
+
+        `theory` may hold several predictions, one a row.
+        """
         if self._scalar:
-            mean = theory.take(self.rows)
-            if not np.minimum.reduce(mean) > 0:
+            mean = theory.take(self.rows, axis=-1)
+            if not mean.min() > 0:
                 raise np.linalg.LinAlgError("a predicted auto spectrum is not positive")
-            return data.power / mean, -np.add.reduce(np.log(mean))
+            return data.power / mean, -np.add.reduce(np.log(mean), axis=-1)
+        flat = (*theory.shape[:-1], -1)
         factor = np.linalg.cholesky(self.matrices(theory))
-        a = np.linalg.solve(factor, data.cholesky).take(self._entries)
-        a[: self.n_autos] **= 2
-        ln_jacobian = data.ln_jacobian + self._theory_powers @ np.log(factor.take(self._diagonal))
+        a = np.linalg.solve(factor, data.cholesky).reshape(flat).take(self._entries, axis=-1)
+        a[..., : self.n_autos] **= 2
+        diagonal = factor.reshape(flat).take(self._diagonal, axis=-1)
+        ln_jacobian = data.ln_jacobian + np.log(diagonal) @ self._theory_powers
         if len(self._loose):
             width = self._loose_widths(theory)
-            a = np.concatenate((a, (data.power[len(a) :] - theory[self._loose]) / width))
-            ln_jacobian -= np.log(width).sum()
+            loose = (data.power[len(self._entries) :] - theory[..., self._loose]) / width
+            a, ln_jacobian = np.concatenate((a, loose), -1), ln_jacobian - np.log(width).sum(-1)
         return a, ln_jacobian
 
     def powers(self, factors: Array, theory: Array) -> Array:
-        """The inverse of `factors`, for one vector a row."""
+        """The inverse of `factors`, for one vector a row, and one prediction or one for each."""
         a = np.zeros((len(factors), self.index.size))
         n_entries = len(self._entries)
         a[:, self._entries] = factors[:, :n_entries]
@@ -111,11 +116,11 @@ class BandMatrices:
         power = np.empty_like(factors)
         power[:, self.rows[:n_entries]] = (u @ u.mT).reshape(a.shape)[:, self._entries]
         loose = factors[:, n_entries:] * self._loose_widths(theory)
-        power[:, self._loose] = theory[self._loose] + loose
+        power[:, self._loose] = theory[..., self._loose] + loose
         return power
 
-    def whitened_covariance(self, covariance: Array, theory: Array) -> Array:
-        """The covariance of L^-1 X L^-T and the leftovers, in the order of the factors."""
+    def whitening(self, theory: Array) -> sparse.csr_array:
+        """The linear map from X to L^-1 X L^-T and the leftovers, in the order of the factors."""
         inverse = np.linalg.inv(np.linalg.cholesky(self.matrices(theory)))
         block, i, j = np.unravel_index(self._entries, self.index.shape)
         weights = inverse[block, i, :, None] * inverse[block, j, None, :]
@@ -123,10 +128,8 @@ class BandMatrices:
         real = columns >= 0
         rows = np.r_[np.nonzero(real)[0], np.arange(len(self._entries), len(self.rows))]
         values = np.r_[weights[real], 1 / self._loose_widths(theory)]
-        linear = sparse.csr_array(
-            (values, (rows, np.r_[columns[real], self._loose])), shape=covariance.shape
-        )
-        return linear @ (linear @ covariance).T
+        shape = (len(self.rows),) * 2
+        return sparse.csr_array((values, (rows, np.r_[columns[real], self._loose])), shape=shape)
 
     def positions(self) -> Array:
         """For each entry of the blocks' lower triangles, its place among the factors; else -1."""
@@ -135,10 +138,16 @@ class BandMatrices:
         return place.reshape(self.index.shape)
 
     def _loose_widths(self, theory: Array) -> Array:
-        autos = np.concatenate((theory, _PADDING)).take(self._loose_autos)
+        autos = _padded(theory).take(self._loose_autos, axis=-1)
         if not (autos > 0).all():
             raise np.linalg.LinAlgError("a predicted auto spectrum is not positive")
-        return np.sqrt(autos[0] * autos[1])
+        return np.sqrt(autos.prod(axis=-2))
+
+
+def _padded(power: Array) -> Array:
+    padded = np.empty((*power.shape[:-1], power.shape[-1] + 2))
+    padded[..., :_ZERO], padded[..., _ZERO:] = power, _PADDING
+    return padded
 
 
 def _complete_blocks(row_of: dict[tuple[int, int, int], int]) -> Iterator[list[list[int]]]:

@@ -1,12 +1,12 @@
 """The densities of a vector of band powers, given its prediction."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..arrays import Array
-from .bartlett import BandMatrices
+from .bartlett import BandMatrices, Measured
 from .correlation import HERMITE_NODES, hermite_terms, score_correlation, to_correlation
 from .marginals import LN_ROOT_TWO_PI, Gamma, Marginals
 from .normal import FiniteSample, Normal
@@ -14,7 +14,7 @@ from .normal import FiniteSample, Normal
 Evaluator = Callable[[Array], tuple[float, float]]
 """Takes a prediction to ln L and the goodness-of-fit chi-square."""
 
-_IMPOSSIBLE = (-np.inf, np.inf)
+IMPOSSIBLE = (-np.inf, np.inf)
 
 
 class Density(Protocol):
@@ -35,13 +35,15 @@ class TooFewModes(ValueError):
         self.row = row
 
 
-def copula_log_density(q: Array, ln_marginals: float, scores: Normal) -> tuple[float, float]:
+def copula_log_density(
+    q: Array, ln_marginals: Any, scores: Normal, latent: Any = 0.0
+) -> tuple[Any, Any]:
     """Eq. 4 of Sato, Ichiki & Takeuchi (2010) with its constant, and the chi-square q' R^-1 q.
 
     -2 ln L = q' (R^-1 - I) q + ln det R - 2 sum_i ln f_i(x_i)
     """
-    ln_joint, chi2 = scores.evaluate(q)
-    ln_independent = -0.5 * (q @ q) - len(q) * LN_ROOT_TWO_PI
+    ln_joint, chi2 = scores.evaluate(q, latent)
+    ln_independent = -0.5 * np.vecdot(q, q) - q.shape[-1] * LN_ROOT_TWO_PI
     return ln_joint - ln_independent + ln_marginals, chi2
 
 
@@ -67,6 +69,8 @@ class Copula:
     predictions have one entry for each row of `matrices`.
     """
 
+    _has_latent = False
+
     def __init__(
         self,
         matrices: BandMatrices,
@@ -80,7 +84,7 @@ class Copula:
         self._matrices, self._noise = matrices, noise
         self._data_noise = noise[: len(covariance)]
         n = matrices.n_autos
-        whitened = matrices.whitened_covariance(covariance, fiducial + noise)
+        whitened = self._whitened(covariance, fiducial)
         variance = whitened.diagonal().copy()
         self._offset = np.zeros(len(variance))
         self._scale = np.sqrt(variance)
@@ -99,21 +103,29 @@ class Copula:
         del whitened
         self._centre(correlation, hermite_terms(np.sqrt(skewed * self._scale[:n])))
         self._set_auto_means(variance)
-        self._scores = Normal(correlation, sample)
+        self._scores = Normal(correlation, sample, self._has_latent)
         self._ln_norm = -np.log(self._scale).sum() - (len(variance) - n) * LN_ROOT_TWO_PI
+
+    def _whitened(self, covariance: Array, fiducial: Array) -> Array:
+        linear = self._matrices.whitening(fiducial + self._noise)
+        return linear @ (linear @ covariance).T
 
     def given(self, data: Array) -> Evaluator:
         measured = self._matrices.measure(data + self._data_noise)
 
         def evaluate(theory: Array) -> tuple[float, float]:
             try:
-                factors, ln_jacobian = self._matrices.factors(measured, theory + self._noise)
+                return self._ln_density(measured, theory)
             except np.linalg.LinAlgError:
-                return _IMPOSSIBLE
-            q, ln_marginals = self._normal_scores(factors)
-            return copula_log_density(q, ln_marginals + self._ln_norm + ln_jacobian, self._scores)
+                return IMPOSSIBLE
 
         return evaluate
+
+    def _ln_density(self, measured: Measured, theory: Array, latent: Any = 0.0) -> tuple[Any, Any]:
+        factors, ln_jacobian = self._matrices.factors(measured, theory + self._noise)
+        q, ln_marginals = self._normal_scores(factors)
+        ln_marginals += self._ln_norm + ln_jacobian
+        return copula_log_density(q, ln_marginals, self._scores, latent)
 
     def draw(self, theory: Array, rng: np.random.Generator, size: int) -> Array:
         n = self._matrices.n_autos
@@ -127,13 +139,13 @@ class Copula:
         measured = self._matrices.measure(data + self._data_noise)
         return self._normal_scores(self._matrices.factors(measured, theory + self._noise)[0])[0]
 
-    def _normal_scores(self, factors: Array) -> tuple[Array, float]:
+    def _normal_scores(self, factors: Array) -> tuple[Array, Any]:
         n = self._matrices.n_autos
-        if n == len(factors):
+        if n == factors.shape[-1]:
             return self._marginals.scores(factors / self._scale)
         q = (factors - self._offset) / self._scale
-        q[:n], ln_skewed = self._marginals.scores(q[:n])
-        return q, ln_skewed - 0.5 * float(q[n:] @ q[n:])
+        q[..., :n], ln_skewed = self._marginals.scores(q[..., :n])
+        return q, ln_skewed - 0.5 * np.vecdot(q[..., n:], q[..., n:])
 
     def _set_auto_means(self, variance: Array) -> None:
         """Give A_ii^2 the mean that makes the diagonal of E[A A'] one."""
@@ -186,7 +198,7 @@ class SwappedCopula:
         def evaluate(theory: Array) -> tuple[float, float]:
             x = (theory + self._noise) / mean
             if not np.minimum.reduce(x) > 0:
-                return _IMPOSSIBLE
+                return IMPOSSIBLE
             q, ln_marginals = self._marginals.scores(x)
             return copula_log_density(q, ln_marginals + ln_jacobian, self._scores)
 

@@ -1,6 +1,6 @@
 """One-point distributions of positive variables, and their normal scores q = Phi^-1(F(x))."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
@@ -18,8 +18,8 @@ class Marginals(Protocol):
 
     def __init__(self, shape: Array) -> None: ...
 
-    def scores(self, x: Array) -> tuple[Array, float]:
-        """The normal scores of x, and the sum of its log densities."""
+    def scores(self, x: Array) -> tuple[Array, Any]:
+        """The normal scores of x, and the sum of its log densities, along the last axis."""
 
     def from_scores(self, q: Array) -> Array:
         """The values that have these scores. The last axis runs over the variables."""
@@ -33,13 +33,13 @@ class Gamma:
         self._ln_norm = shape * (np.log(shape) - 1) - special.gammaln(shape)
         self._ln_norm_sum = self._ln_norm.sum()
 
-    def scores(self, x: Array) -> tuple[Array, float]:
+    def scores(self, x: Array) -> tuple[Array, Any]:
         ln_x = np.log(x)
         fall = ln_x - (x - 1)
         q = special.ndtri(special.gammainc(self.shape, self.shape * x))
-        if q @ q > _TAIL_SCORE**2 and (far := np.abs(q) > _TAIL_SCORE).any():
-            q[far] = self._tail_scores(x[far], fall[far], far)
-        return q, self._ln_norm_sum + self.shape @ fall - np.add.reduce(ln_x)
+        if np.vdot(q, q) > _TAIL_SCORE**2 and (far := np.abs(q) > _TAIL_SCORE).any():
+            q[far] = self._tail_scores(x[far], fall[far], far.nonzero()[-1])
+        return q, self._ln_norm_sum + fall @ self.shape - np.add.reduce(ln_x, axis=-1)
 
     def _tail_scores(self, x: Array, fall: Array, which: Array) -> Array:
         """Scores from the logarithm of the nearer tail, which never rounds to 0 or 1.
@@ -70,10 +70,10 @@ class LogNormal:
         self._sigma = np.sqrt(np.log1p(1 / shape))
         self._ln_norm_sum = -np.sum(np.log(self._sigma) + LN_ROOT_TWO_PI)
 
-    def scores(self, x: Array) -> tuple[Array, float]:
+    def scores(self, x: Array) -> tuple[Array, Any]:
         ln_x = np.log(x)
         q = ln_x / self._sigma + 0.5 * self._sigma
-        return q, self._ln_norm_sum - 0.5 * (q @ q) - np.add.reduce(ln_x)
+        return q, self._ln_norm_sum - 0.5 * np.vecdot(q, q) - np.add.reduce(ln_x, axis=-1)
 
     def from_scores(self, q: Array) -> Array:
         return np.exp(self._sigma * (q - 0.5 * self._sigma))

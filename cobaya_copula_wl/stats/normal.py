@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, cholesky
@@ -30,29 +31,38 @@ def fewest_realisations(points: int) -> int:
 
 
 class Normal:
-    """A zero-mean normal vector. With `sample`, -chi^2/2 becomes -(m/2) ln(1 + chi^2/(n - 1))."""
+    """A zero-mean normal vector. With `sample`, -chi^2/2 becomes -(m/2) ln(1 + chi^2/(n - 1)).
 
-    def __init__(self, covariance: Array, sample: FiniteSample | None = None) -> None:
-        self._factor = np.asfortranarray(cholesky(covariance, lower=True, check_finite=False))
-        points = len(covariance)
+    With `latent`, the vector has one more entry: an independent unit normal, for the caller to
+    integrate over.
+    """
+
+    def __init__(
+        self, covariance: Array, sample: FiniteSample | None = None, latent: bool = False
+    ) -> None:
+        self._factor = cholesky(covariance.T, lower=True, check_finite=False)
+        points = len(covariance) + latent
         self._ln_norm = -np.log(self._factor.diagonal()).sum() - points * LN_ROOT_TWO_PI
         self._m = self._scale = 0.0
         if sample:
-            self._m, self._scale = sample.exponent(points), sample.realisations - 1
+            self._m, self._scale = (
+                sample.exponent(len(covariance)) + latent,
+                sample.realisations - 1,
+            )
             # With under about two realisations a point the form has no finite integral over the
             # data, and the constant is a convention.
             dof = max(self._m - points, 1)
             self._ln_norm += math.lgamma((dof + points) / 2) - math.lgamma(dof / 2)
             self._ln_norm -= points / 2 * math.log(self._scale / 2)
 
-    def whiten(self, x: Array) -> Array:
-        return blas.dtrsv(self._factor, x, lower=1)
-
-    def evaluate(self, x: Array) -> tuple[float, float]:
-        """The log density of x, and its chi-square."""
-        white = self.whiten(x)
-        chi2 = float(white @ white)
-        distance = self._m * math.log1p(chi2 / self._scale) if self._m else chi2
+    def evaluate(self, x: Array, latent: Any = 0.0) -> tuple[Any, Any]:
+        """The log density of x, or of each of its rows, and the chi-square."""
+        if x.ndim == 1:
+            white = blas.dtrsv(self._factor, x, lower=1)
+        else:
+            white = blas.dtrsm(1.0, self._factor, x.T, lower=1).T
+        chi2 = np.vecdot(white, white) + latent * latent
+        distance = self._m * np.log1p(chi2 / self._scale) if self._m else chi2
         return self._ln_norm - 0.5 * distance, chi2
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:

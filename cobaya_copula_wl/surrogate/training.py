@@ -6,22 +6,20 @@ the exact function where the surrogate's likely error is largest against what is
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ..arrays import Array
 from .emulator import Emulator, Segment, fit_emulator
+from .failures import Failures
 from .process import Kernel, Uncertainty
 from .tempering import Base, Stage, anneal, settle
 
 _RANKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_PATIENCE = 70  # runs, before `Target.aim` is given up
 _FARTHEST = 2500.0  # in chi-square: beyond it the exact function tells little, and may crash
 _HOT = 0.01  # an inverse temperature at which the posterior is ten times wider
-DOUBTFUL = 2.0
-"""Under this `failure_ratio`, only the exact function can tell whether it works."""
 
 
 class Exact(NamedTuple):
@@ -31,6 +29,11 @@ class Exact(NamedTuple):
     vector: Array | None
     ln_posterior: float = -np.inf
     derived: Array = np.empty(0)
+
+
+class Surrogate(NamedTuple):
+    emulator: Emulator
+    failures: Failures
 
 
 class Problem(Base, Protocol):
@@ -49,29 +52,15 @@ class Problem(Base, Protocol):
     def exact(self, groups: Sequence[Array]) -> list[Exact]:
         """For each point of each group in turn. A group shares its slow parameters."""
 
-    def approximate(self, surrogate: "Surrogate", points: Array, derived: bool = False) -> Array:
+    def approximate(self, surrogate: Surrogate, points: Array, derived: bool = False) -> Array:
         """ln posterior; with `derived`, rows of it and the derived parameters."""
-
-
-@dataclass(frozen=True, eq=False)
-class Surrogate:
-    """An emulator, and the places where the exact function failed though the posterior is not low."""
-
-    emulator: Emulator
-    worked: Array  # coordinates, over `scale`
-    failed: Array
-    scale: Array
-
-    def failure_ratio(self, coordinates: Array | list[float]) -> float:
-        """The distance to the nearest failure over that to the nearest success."""
-        x = (coordinates / self.scale)[None]
-        return cdist(x, self.failed).min(initial=np.inf) / (cdist(x, self.worked).min() + 1e-300)
 
 
 class Target(NamedTuple):
     tolerance: float  # the rms error in chi-square over the posterior
     reach: float  # the chi-square above the best to which the surrogate must be accurate
     budget: int  # runs of the exact function
+    aim: float  # a tolerance no larger, to try for at first
 
     def allowed(self, rise: Array) -> Array:
         """The error allowed at one point, `rise` above the best in chi-square."""
@@ -86,6 +75,7 @@ class Target(NamedTuple):
 class Trained(NamedTuple):
     surrogate: Surrogate
     rms: float
+    tolerance: float
     n_checked: int
     runs: int
     draws: Array  # from the posterior
@@ -103,7 +93,7 @@ def train(
     report: Callable[[int, str], None],
 ) -> Trained:
     """The result depends on the arguments alone. `report` gets the runs so far, and the fault."""
-    trainer = _Trainer(problem, target, known)
+    trainer = _Trainer(problem, target._replace(tolerance=target.aim), known)
     trainer.begin()
     if known:  # they may be enough: find the region that matters, and go straight to a check
         trainer.explore()
@@ -114,19 +104,22 @@ def train(
         fault = f"the worst point errs by {errors.worst:.2g} times its allowance"
         # Passing takes two good rounds at the least certain points, and then the posterior draws.
         if promising and errors.worst < 1:
-            errors = trainer.measure(surrogate, trainer.fresh_draws())
-            # A few draws may flatter the surrogate, hence the margin.
-            if errors.rms > 0.6 * target.tolerance or errors.worst > 1:
-                fault = f"the rms error in chi-square is {errors.rms:.2g}, for a tolerance of {target.tolerance:g}"
-            elif errors.derived > max(target.tolerance, 0.02):
-                fault = f"a derived parameter errs by {errors.derived:.2g} sigma"
-            else:
+            errors, fault = trainer.check(surrogate)
+            if not fault:
                 return Trained(
-                    surrogate, errors.rms, errors.count, trainer.runs, trainer.draws, trainer.region
+                    surrogate,
+                    errors.rms,
+                    trainer.target.tolerance,
+                    errors.count,
+                    trainer.runs,
+                    trainer.draws,
+                    trainer.region,
                 )
         report(trainer.runs, fault)
         if trainer.runs >= target.budget:
             raise TrainingError(f"after {trainer.runs} runs of CAMB, {fault}")
+        if trainer.runs > _PATIENCE:
+            trainer.target = target
         promising = errors.worst < 4
 
 
@@ -246,10 +239,9 @@ class _Trainer:
         emulator, self._kernel = fit_emulator(
             x, vectors, self.problem.segments, remoteness, self._kernel
         )
-        failed = np.reshape(self._blocked, (-1, len(scale)))
+        failures = Failures(x / scale, np.reshape(self._blocked, (-1, len(scale))) / scale, scale)
         return self._compressed(
-            lambda rank: Surrogate(emulator.truncated(rank), x / scale, failed / scale, scale),
-            emulator,
+            lambda rank: Surrogate(emulator.truncated(rank), failures), emulator
         )
 
     def _compressed(self, at_rank: Callable[[int], Surrogate], full: Emulator) -> Surrogate:
@@ -271,10 +263,10 @@ class _Trainer:
                     return at_rank(rank)
         return at_rank(full.rank)
 
-    def fresh_draws(self) -> list[Array]:
+    def fresh_draws(self, batches: int) -> list[Array]:
         """Distinct posterior draws, each as a group of one."""
         points = np.unique(self.draws, axis=0)
-        count = min(8 + 2 * int(self._moving.sum()), len(points))
+        count = min(batches * (8 + 2 * int(self._moving.sum())), len(points))
         return list(self._rng.choice(points, count, replace=False)[:, None])
 
     def pick(self, surrogate: Surrogate) -> list[Array]:
@@ -310,6 +302,25 @@ class _Trainer:
             groups.append(np.vstack([centre, trials[chosen]]))
         return groups
 
+    def check(self, surrogate: Surrogate) -> tuple[_Errors, str]:
+        """The errors on fresh posterior draws, and the fault if there is one."""
+        tolerance = self.target.tolerance
+        # A few draws may flatter the surrogate. So it needs a wide margin, or many more draws.
+        errors, margin = self.measure(surrogate, self.fresh_draws(1)), 0.6
+        if margin * tolerance < errors.rms < tolerance and errors.worst < 1:
+            errors, margin = self.measure(surrogate, self.fresh_draws(3)), 0.85
+        if errors.rms > margin * tolerance:
+            fault = (
+                f"the rms error in chi-square is {errors.rms:.2g}, not safely under {tolerance:g}"
+            )
+        elif errors.worst > 1:
+            fault = f"a posterior draw errs by {errors.worst:.2g} times its allowance"
+        elif errors.derived > max(tolerance, 0.02):
+            fault = f"a derived parameter errs by {errors.derived:.2g} sigma"
+        else:
+            fault = ""
+        return errors, fault
+
     def measure(self, surrogate: Surrogate, groups: list[Array]) -> _Errors:
         """Run the exact function, keep the results, and see how the surrogate did."""
         approximate = self.problem.approximate(surrogate, np.vstack(groups), derived=True)
@@ -322,7 +333,7 @@ class _Trainer:
         for i in np.flatnonzero(~finite):
             # Where one posterior vanishes the other must be negligible, unless it is near a known
             # failure: there the exact function is asked.
-            known = surrogate.failure_ratio(results[i].coordinates) < DOUBTFUL
+            known = surrogate.failures.doubtful(results[i].coordinates)
             error[i] = np.inf if rise[i] < self.target.reach and not known else 0
             if results[i].vector is None and rise[i] < 2 * self.target.reach:
                 self._blocked.append(results[i].coordinates)

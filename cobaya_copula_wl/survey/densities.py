@@ -1,10 +1,13 @@
 """The densities of a survey's band powers, with errors in the survey's own terms."""
 
+import contextlib
+
 import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
 from ..stats.bartlett import BandMatrices
+from ..stats.common_mode import CommonModeCopula, find_common_mode
 from ..stats.densities import Copula, Gaussian, SwappedCopula, TooFewModes
 from ..stats.marginals import MARGINALS
 from .record import Survey
@@ -30,7 +33,7 @@ def band_matrices(survey: Survey) -> BandMatrices:
     return BandMatrices(bands.band, depth[bands.bin1], depth[bands.bin2], survey.kept.sum())
 
 
-def copula_density(survey: Survey, marginal: str = "gamma") -> Copula:
+def copula_density(survey: Survey, marginal: str = "gamma", common_mode: bool = True) -> Copula:
     """Its predictions have one entry for each of `copula_rows`."""
     rows, matrices = copula_rows(survey), band_matrices(survey)
     noise, fiducial = (column[rows] for column in _noise_and_fiducial(survey))
@@ -39,16 +42,16 @@ def copula_density(survey: Survey, marginal: str = "gamma") -> Copula:
     for i, realisation in enumerate(() if realisations is None else realisations):
         power = realisation + noise[: len(realisation)]
         _check_definite(survey, matrices, power, f"realisation {i + 1} plus noise")
+    covariance, kind, sample = survey.kept_covariance, MARGINALS[marginal], survey.finite_sample
+    # Without noise or cross spectra the copula already scales as it should, and is the paper's.
+    if common_mode and (noise.any() or not survey.bands.is_auto[rows].all()):
+        mode = find_common_mode(covariance, fiducial, survey.bands.take(rows).band)
+        # It is dropped if the rest of the covariance is no copula's.
+        with contextlib.suppress(TooFewModes, np.linalg.LinAlgError):
+            if mode:
+                return CommonModeCopula(matrices, covariance, noise, fiducial, mode, kind, sample)
     try:
-        return Copula(
-            matrices,
-            survey.kept_covariance,
-            noise,
-            fiducial,
-            MARGINALS[marginal],
-            realisations,
-            survey.finite_sample,
-        )
+        return Copula(matrices, covariance, noise, fiducial, kind, realisations, sample)
     except TooFewModes as error:
         raise InputError(
             f"the band at ell = {survey.bands.ell[rows[error.row]]:.5g} has too few modes for its "

@@ -75,7 +75,7 @@ def read_sacc(path: Path) -> Survey:
     else:
         sources = _sources([file.tracers[name] for name in names])
     covariance = np.array(file.covariance.dense[np.ix_(rows, rows)], dtype=float)
-    kept, realisations = column("kept"), column("realisations")
+    kept = column("kept")
     survey = Survey(
         name=str(path),
         bands=bands,
@@ -87,7 +87,7 @@ def read_sacc(path: Path) -> Survey:
         field=field,
         noise=column("noise"),
         fiducial=column("fiducial"),
-        realisations=None if realisations is None else realisations.T,
+        realisations=np.array(own["realisations"]) if "realisations" in own else None,
         psf=None if column("psf_pp") is None else np.array([column(tag) for tag in PSF_COLUMNS]),
         shift_modes=np.array(own["shift_modes"]) if "shift_modes" in own else None,
     )
@@ -145,8 +145,9 @@ def write_sacc(survey: Survey, path: Path, force: bool) -> None:
     refuse_overwrite(force, path)
     file, bands, sources = sacc.Sacc(), survey.bands, survey.sources
     own = optional_settings(survey)
-    if survey.shift_modes is not None:
-        own["shift_modes"] = survey.shift_modes.tolist()
+    for name in ("shift_modes", "realisations"):
+        if (matrix := getattr(survey, name)) is not None:
+            own[name] = matrix.tolist()
     if sources.n is None:
         own["planes"] = sources.z.tolist()
     for i in range(sources.n_bins):
@@ -161,8 +162,6 @@ def write_sacc(survey: Survey, path: Path, force: bool) -> None:
         "band_ell_min": bands.ell_min,
         "band_ell_max": bands.ell_max,
     }
-    if survey.realisations is not None:
-        columns["realisations"] = survey.realisations.T
     windows = {}
     pairs = list(zip(bands.bin1.tolist(), bands.bin2.tolist()))
     for pair in dict.fromkeys(pairs):

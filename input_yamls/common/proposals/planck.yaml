@@ -1,0 +1,1 @@
+covmat: auto  # Planck's own, from the packages folder

@@ -1,0 +1,332 @@
+"""FastCAMB against the real CAMB."""
+
+import copy
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cobaya import load_samples, run
+from cobaya.log import LoggedError
+from cobaya.model import get_model
+from cobaya.yaml import yaml_dump_file, yaml_load_file
+from getdist import loadMCSamples
+from helpers import COPULA, FAST, GAUSSIAN, command, quick_paper, shipped_input
+
+from cobaya_copula_wl import FastCAMB, verify
+from cobaya_copula_wl.components.models import with_plain_camb
+
+
+def build(info, **options):
+    return get_model(info | {"sampler": None, "output": None}, debug=40, **options)
+
+
+def name_of(model):
+    return model.theory[FAST].get_version()
+
+
+@pytest.fixture
+def camb_runs(monkeypatch):
+    """The inputs of each run of the real CAMB in training."""
+    runs, original = [], FastCAMB.run_camb
+
+    def counted(self, inputs, layout):
+        runs.append(inputs)
+        return original(self, inputs, layout)
+
+    monkeypatch.setattr(FastCAMB, "run_camb", counted)
+    return runs
+
+
+@pytest.fixture
+def empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("COPULA_WL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def background(ln_l, params, **options):
+    """An input that needs distances alone, for which CAMB takes milliseconds."""
+
+    def likelihood(_self):
+        return ln_l(_self.provider.get_comoving_radial_distance([0.5, 2.0]))
+
+    asks = {"external": likelihood, "requires": {"comoving_radial_distance": {"z": [0.5, 2.0]}}}
+    fixed = {"H0": 70, "ombh2": 0.022, "omch2": 0.12}
+    params = {name: x for name, x in (fixed | params).items() if x != "absent"}
+    return {"theory": {FAST: options}, "likelihood": {"asks": asks}, "params": params}
+
+
+def near(centre, error=0.01):
+    return lambda chi: -0.5 * np.sum(((chi / centre - 1) / error) ** 2)
+
+
+def flat(low, high, ref=None):
+    return {"prior": {"min": low, "max": high}} | ({} if ref is None else {"ref": ref})
+
+
+TWO_FREE = {"H0": flat(40, 100, 70), "omch2": flat(0.01, 0.5, 0.12)}
+
+
+def assert_right_or_negligible(info, points, **options):
+    """Returns the true rise in chi-square at the points."""
+    fast, exact = (build(x, **options) for x in (info, with_plain_camb(info)))
+    ours, theirs = (-2 * np.array([model.logpost(p) for p in points]) for model in (fast, exact))
+    rise = np.minimum(ours, theirs) - theirs.min()
+    matters = rise < 25
+    assert matters.sum() > 10
+    assert (np.abs(ours[matters] - theirs[matters]) < 0.1 + 0.02 * rise[matters]).all()
+    return ours - theirs.min(), theirs - theirs.min()
+
+
+def grid(*axes):
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+
+
+def test_the_papers_whole_prior_is_right_or_negligible():
+    densities = [0.002, 0.01, 0.025, 0.06, 0.11, 0.2, 0.33, 0.55, 0.8, 1.0]
+    assert_right_or_negligible(quick_paper(), grid(densities, np.linspace(-2.5, 8, 71)))
+
+
+def test_likelihoods_cannot_tell():
+    """Every kind of product, through Cobaya's own getters."""
+    z, pairs = [0.0, 0.4, 1.0, 1.5], [(0.2, 0.9), (0.5, 2.0)]
+    requires = {name: {"z": z} for name in ("Hubble", "fsigma8", "Omega_b")}
+    requires["angular_diameter_distance_2"] = {"z_pairs": pairs}
+    requires["sigma_R"] = {"z": z[:2], "R": [8.0, 20.0], "k_max": 1}
+    requires["Pk_interpolator"] = {"z": z, "k_max": 1, "nonlinear": False}
+    requires["Pk_interpolator"]["vars_pairs"] = [
+        ("delta_nonu", "delta_nonu"),
+        ("Weyl", "delta_tot"),
+    ]
+    requires["rdrag"] = None
+    info = quick_paper()
+    info["params"]["Omega_dm"]["prior"] = {"min": 0.18, "max": 0.22}
+    info["likelihood"]["asks"] = {"external": lambda _self: 0.0, "requires": requires}
+
+    def products(model):
+        derived = model.logposterior({"Omega_dm": 0.2, "logA": 2.95}).derived
+        p = model.provider
+        spectra = [
+            p.get_Pk_interpolator(pair, False) for pair in requires["Pk_interpolator"]["vars_pairs"]
+        ]
+        return [
+            *(derived[:3], p.get_Hubble(z[1:]), p.get_Hubble(0.4, "1/Mpc"), p.get_fsigma8(z)),
+            *(p.get_Omega_b(1.0), p.get_angular_diameter_distance_2([*pairs, (2, 1)])),
+            *(
+                *p.get_sigma_R(),
+                p.get_param("rdrag"),
+                *(s.P(0.7, [0.01, 0.1, 0.9]) for s in spectra),
+            ),
+        ]
+
+    exact = products(build(with_plain_camb(copy.deepcopy(info)), stop_at_error=True))
+    for ours, theirs in zip(products(build(info, stop_at_error=True)), exact):
+        assert np.shape(ours) == np.shape(theirs)
+        np.testing.assert_allclose(ours, theirs, rtol=2e-3)
+
+
+def test_wmap_with_theta(packages):
+    info = shipped_input("wmap3", plain=False)
+    info["params"] |= {"ombh2": 0.0222, "omch2": 0.105, "ns": 0.955, "tau": 0.089, "logA": 3.02}
+    info["theory"][FAST]["tolerance"] = 0.05
+    model = build(info, packages_path=packages)
+    for theta in (1.033, 1.041):
+        ours = model.logposterior([theta])
+        with model.theory[FAST].exactly():
+            theirs = model.logposterior([theta])
+        assert ours.logpost == pytest.approx(theirs.logpost, abs=0.05)
+        np.testing.assert_allclose(ours.derived, theirs.derived, rtol=3e-4)
+        assert ours.logpost != theirs.logpost
+
+
+def test_bao_keeps_its_excluded_region(packages):
+    """CAMB refuses w + wa > 0."""
+    info = background(None, {"w": flat(-2, 0, -1), "wa": flat(-3, 2, 0), "rdrag": None})
+    info["likelihood"] = {"bao.desi_dr2": None}
+    info["params"] |= {"H0": 64.0, "omch2": 0.12}
+    info["theory"][FAST] = {"extra_args": {"dark_energy_model": "ppf"}}
+    points = np.vstack(
+        [
+            grid(*[np.linspace(*r, 12) for r in ((-2, 0), (-3, 2))]),
+            grid(np.linspace(-0.6, -0.3, 12), np.linspace(-2.2, -1.2, 12)),
+        ]
+    )
+    ours, theirs = assert_right_or_negligible(info, points, packages_path=packages)
+    assert np.isinf(theirs).sum() > 10
+    np.testing.assert_array_equal(np.isinf(ours), np.isinf(theirs))
+
+
+def test_the_range_of_h0_cuts_through_the_posterior():
+    params = {"H0": None, "cosmomc_theta": flat(0.009, 0.012, 0.0104)}
+    info = background(near([1890, 5200], 0.1), params, extra_args={"theta_H0_range": [60, 72]})
+    ours, theirs = assert_right_or_negligible(info, np.linspace(0.0100, 0.0107, 60)[:, None])
+    assert np.isinf(theirs[[0, -1]]).all()
+    np.testing.assert_array_equal(np.isinf(ours), np.isinf(theirs))
+
+
+def test_failures_inside_the_posterior_stay_excluded(monkeypatch):
+    from cobaya.theories.camb.camb import CambTransfers
+
+    original = CambTransfers.calculate
+
+    def fails_above_71(self, state, want_derived=True, **params):
+        return False if params["H0"] > 71 else original(self, state, want_derived, **params)
+
+    monkeypatch.setattr(CambTransfers, "calculate", fails_above_71)
+    info = background(near([1890, 5200], 0.03), TWO_FREE)
+    ours, theirs = assert_right_or_negligible(
+        info, grid(np.linspace(60, 76, 25), np.linspace(0.1, 0.14, 5))
+    )
+    np.testing.assert_array_equal(np.isinf(ours), np.isinf(theirs))
+
+
+def test_a_second_mode_far_from_ref_is_not_lost():
+    def two_modes(chi):
+        return np.logaddexp(near([1890, 5200], 0.004)(chi), near([2000, 4500], 0.004)(chi))
+
+    points = grid(np.linspace(50, 75, 60), np.linspace(0.09, 0.3, 50))
+    _, theirs = assert_right_or_negligible(background(two_modes, TWO_FREE), points)
+    assert np.ptp(points[theirs < 25, 1]) > 0.08
+
+
+def test_the_cache_is_reused_repaired_and_rebuilt(empty_cache, camb_runs):
+    info = background(near([1890, 5200]), TWO_FREE)
+    name, first = name_of(build(info)), len(camb_runs)
+    assert name_of(build(info)) == name
+    assert len(camb_runs) == first
+
+    (surrogate,) = (p for p in empty_cache.glob("surrogates/*.npz") if "start" not in p.name)
+    results = sorted(empty_cache.glob("camb/*/*.npz"))
+    for path in (surrogate, *results):
+        assert all(array.dtype != object for array in np.load(path, allow_pickle=False).values())
+    surrogate.write_bytes(surrogate.read_bytes()[:500] + b"damage" + surrogate.read_bytes()[506:])
+    results[0].write_bytes(b"")
+    assert name_of(build(info)) == name
+    assert len(camb_runs) == first + 1
+
+    # The same settings, but a likelihood that has changed where no key can see it.
+    moved = background(near([2100, 5600]), TWO_FREE)
+    assert name_of(build(moved)) != name
+    assert_right_or_negligible(moved, grid(np.linspace(55, 70, 30), np.linspace(0.08, 0.15, 10)))
+
+
+def test_a_killed_training_keeps_its_results_and_ends_the_same(empty_cache, camb_runs, monkeypatch):
+    info = background(near([1890, 5200]), TWO_FREE)
+    name, whole = name_of(build(info)), len(camb_runs)
+    monkeypatch.setenv("COPULA_WL_CACHE", str(empty_cache / "other"))
+    counted = FastCAMB.run_camb
+
+    def killed(*args):
+        if len(camb_runs) == whole + 12:
+            raise KeyboardInterrupt
+        return counted(*args)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(FastCAMB, "run_camb", killed)
+        build(info)
+    assert name_of(build(info)) == name
+    assert len(camb_runs) == 2 * whole
+
+
+def test_another_likelihood_reuses_cambs_results(empty_cache, camb_runs):
+    build(background(near([1890, 5200]), TWO_FREE))
+    first = len(camb_runs)
+    build(background(near([1895, 5190]), TWO_FREE) | {"prior": {"other": "lambda H0: 0"}})
+    assert len(camb_runs) - first < 0.7 * first
+
+
+def test_a_surrogate_that_fails_its_check_is_never_used(empty_cache):
+    info = background(near([1890, 5200]), TWO_FREE, tolerance=1e-9, max_runs=30)
+    with pytest.raises(LoggedError, match=r"no surrogate could be trained: after \d+ runs"):
+        build(info)
+    assert not [p for p in empty_cache.glob("surrogates/*.npz") if "start" not in p.name]
+
+
+def test_what_cannot_be_learned_is_refused_by_name():
+    info = background(near([1890, 5200]), TWO_FREE)
+    info["likelihood"]["asks"]["requires"]["CAMBdata"] = None
+    with pytest.raises(LoggedError, match="cannot learn the product 'CAMBdata'"):
+        build(info)
+
+
+def test_the_main_job_on_two_ranks_and_all_that_follows_it(tmp_path):
+    info = quick_paper() | {"output": "chains/a"}
+    info["sampler"]["mcmc"]["seed"] = 1
+    yaml_dump_file("run.yaml", info)
+    env = {"COPULA_WL_CACHE": str(tmp_path / "cache")}
+    log = command("cobaya-run", "run.yaml", ranks=2, env=env).stdout
+    assert "The run has converged" in log
+    assert float(re.search(r"rms error in chi-square (\S+)", log)[1]) < 0.01
+    s8 = loadMCSamples("chains/a", settings={"ignore_rows": 0.3}).getMargeStats().parWithName("S8")
+    assert 0.55 < s8.mean < 0.7
+
+    # One process, with another cache, trains the very same surrogate.
+    name = yaml_load_file("chains/a.updated.yaml")["theory"][FAST]["version"]
+    assert name_of(build(quick_paper())) == name
+    assert "successful" in command("cobaya-run", "run.yaml", "--test", "-o", "t").stdout
+
+    result = verify("chains/a", samples=12, workers=1)
+    assert result.passed
+    assert 0 < result.rms_chi2 < 0.02
+    assert set(result.shifts) == {"Omega_dm", "logA", "omegam", "sigma8", "S8", "wl_chi2"}
+
+    before = np.loadtxt("chains/a.1.txt")
+    info["sampler"]["mcmc"] |= {"Rminus1_stop": 1e-9, "max_samples": len(before) + 500}
+    yaml_dump_file("more.yaml", info)
+    assert "Using the surrogate" in command("cobaya-run", "more.yaml", "-r", ranks=2).stdout
+    assert len(np.loadtxt("chains/a.1.txt")) > len(before)
+    assert yaml_load_file("chains/a.updated.yaml")["theory"][FAST]["version"] == name
+
+
+def short_chain():
+    info = quick_paper() | {"output": "chains/a", "debug": 40}
+    info["sampler"]["mcmc"] |= {"max_samples": 300, "seed": 1}
+    run(info)
+    return info
+
+
+def test_post_uses_the_chains_surrogate_and_never_trains(camb_runs, caplog):
+    short_chain()
+    camb_runs.clear()
+    block = quick_paper()["likelihood"][COPULA]
+    remove = {"likelihood": [COPULA], "params": ["wl_chi2"]}
+    add = {"likelihood": {GAUSSIAN: block}, "params": {"wl_chi2": None}}
+    run({"output": "chains/a", "post": {"suffix": "g", "remove": remove, "add": add}})
+    assert "Using the chain's surrogate" in caplog.text
+    assert not camb_runs
+    last = load_samples("chains/a.post.g", combined=True).data.iloc[-1]
+    exact = build(with_plain_camb(quick_paper() | {"likelihood": {GAUSSIAN: block}}))
+    chi2 = -2 * exact.loglike([last["Omega_dm"], last["logA"]])[0]
+    assert last[f"chi2__{GAUSSIAN}"] == pytest.approx(chi2, abs=0.05)
+
+
+def test_a_resume_never_changes_its_surrogate():
+    info = short_chain()
+    updated = Path("chains/a.updated.yaml")
+    text, count = re.subn(r"(version: 2[\d.]+\+\w+\.)\w+", r"\g<1>0000aaaa", updated.read_text())
+    assert count == 1
+    updated.write_text(text)
+    with pytest.raises(LoggedError, match="began with the surrogate"):
+        run(info, resume=True)
+
+
+def test_verify_finds_a_chain_that_is_wrong():
+    short_chain()
+    updated = Path("chains/a.updated.yaml")
+    updated.write_text(
+        updated.read_text().replace("halofit_version: original", "halofit_version: takahashi")
+    )
+    result = command(
+        "copula-wl", "verify", "chains/a", "--samples", 10, "--workers", 2, check=False
+    )
+    assert result.returncode == 1
+    assert "FAILS" in result.stdout
+
+
+def test_minimize():
+    _, sampler = run(quick_paper() | {"output": None}, minimize=True, debug=40)
+    assert sampler.products()["minimum"]["wl_chi2"] < 1
+
+
+def test_pips_camb_counts_as_installed():
+    assert FastCAMB.is_installed(path=str(Path.cwd()))
