@@ -78,7 +78,7 @@ def run(folder, *words, ranks=1):
     with subprocess.Popen(command, env=env | {"PYTHONUNBUFFERED": "1"}, **pipes) as process:
         for line in process.stdout:
             log += line
-            if "Sampling!" in line or "successful" in line and "Test" in line:
+            if "Sampling!" in line or ("successful" in line and "Test" in line):
                 sampling = time.perf_counter() - began
     if process.returncode:
         sys.exit(log[-3000:])
@@ -115,7 +115,8 @@ def measure(name, ranks, samples):
     shift = max(checked.shifts.values(), key=lambda shift: abs(shift.sigma))
     runs = re.search(r"after (\d+) runs\.", log)[1]
     print(
-        f"| {name} | {runs} | {checked.rms_chi2:.4f} | {abs(shift.sigma):.4f} +- {shift.error:.4f} | "
+        f"| {name} | {runs} | {checked.rms_chi2:.4f} | {abs(shift.sigma):.4f} +- {shift.error:.4f} "
+        "| "
         f"{training:.0f} s | {wall:.0f} s | {stock:.2f} s | {wall / stock:.0f} | "
         f"{1e6 * step:.0f} us | {stock / step:.0f} | {restart:.1f} s | {memory:.0f} MB |",
         flush=True,

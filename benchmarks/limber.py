@@ -45,7 +45,8 @@ def compare(universe, name, sources, edges):
     ours = seconds(lambda: limber.band_powers(limber.line_of_sight(cosmology)))
     theirs = seconds(pyccl)
     print(
-        f"| {name} | {len(centres)} | {1e6 * ours:.0f} us | {1e3 * theirs:.1f} ms | {theirs / ours:.0f} |"
+        f"| {name} | {len(centres)} | {1e6 * ours:.0f} us | {1e3 * theirs:.1f} ms | "
+        f"{theirs / ours:.0f} |"
     )
 
 

@@ -46,7 +46,7 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def _text(text: str) -> str:
-    """Users' names stay text: a dollar would start mathematics, an underscore hide a legend entry."""
+    """Users' names stay text: a dollar starts mathematics, an underscore hides a legend entry."""
     return (" " * text.startswith("_") + text).replace("$", r"\$")
 
 

@@ -93,7 +93,8 @@ class Reproduction:
                     )
                     line = f"  {variant:9} {w.lower:.3f} to {w.upper:.3f}"
                     if variant != "gaussian":
-                        line += f", mean shifted by {w.mean - base['w'].mean:+.4f} +- {w.shift_error * base['w'].sigma:.4f}"
+                        shift, error = (x * base["w"].sigma for x in (w.shift, w.shift_error))
+                        line += f", mean shifted by {shift:+.4f} +- {error:.4f}"
                     lines.append(
                         line + (f" (the paper: {paper[0]} to {paper[1]})" if paper else "")
                     )

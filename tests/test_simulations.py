@@ -186,7 +186,8 @@ def test_calibrating_a_folder_of_fits_maps_of_two_bins(capsys):
     for i, cube in enumerate(cubes[1:]):
         fits.writeto(f"maps/{i}.fits", cube.astype(np.float32))
     fits.writeto("data.fits", cubes[0] + gaussian_maps(2, lambda ell: 1e-9 + 0 * ell, seed=2))
-    words = "calibrate maps --data data.fits --sources 0.5 1 --side 4 --bands 150 1200 3 -o out --noise 1e-9".split()
+    words = "calibrate maps --data data.fits --sources 0.5 1 --side 4 -o out".split()
+    words += "--bands 150 1200 3 --noise 1e-9".split()
     assert main(words) == 1
     assert "say what the simulations do with the noise" in capsys.readouterr().err
     assert main([*words, "--simulated-noise", "add", "--json", "gains.json"]) == 0

@@ -103,13 +103,19 @@ def test_the_fields_usual_slips():
         "bin2": np.r_[columns["bin2"][:-4], [1] * 4],
     }
     cases = {
-        r"ell\(ell\+1\)C/2pi, set `units: dl`": (columns | {"value": columns["value"] * factor}, covariance * np.outer(factor, factor)),
+        r"ell\(ell\+1\)C/2pi, set `units: dl`": (
+            columns | {"value": columns["value"] * factor},
+            covariance * np.outer(factor, factor),
+        ),
         "errors are far too large": (columns, covariance * np.outer(factor, factor)),
         "correlation matrix": (columns, covariance / np.outer(sigma, sigma)),
         "row 24 .* duplicates the band in row 1": (twice, covariance),
         "row 21 .* duplicates the band in row 5": (swapped, covariance),
-        "numbered from 1": (columns | {name: columns[name] - 1 for name in ("bin1", "bin2")}, covariance),
-    }  # fmt: skip
+        "numbered from 1": (
+            columns | {name: columns[name] - 1 for name in ("bin1", "bin2")},
+            covariance,
+        ),
+    }
     for message, arguments in cases.items():
         with pytest.raises(InputError, match=message):
             load_survey(write_survey("a", *arguments))
@@ -175,7 +181,8 @@ VALUES = st.recursive(
     ),
     max_leaves=5,
 )
-KEYS = "band_powers covariance realisations sources windows field units shape_noise fiducial cuts ell_min shift_modes ia_pivot format area"
+KEYS = "band_powers covariance realisations sources windows field units"
+KEYS += " shape_noise fiducial cuts ell_min shift_modes ia_pivot format area"
 
 
 @FUZZ

@@ -183,7 +183,8 @@ def flat_sky(pixels: int, side: float, ell_min: Array, ell_max: Array) -> FlatSk
     if not sky.modes.all():
         band = sky.modes.argmin()
         raise InputError(
-            f"no mode of a {side:.3g} degree map lies in the band from ell = {ell_min[band]:.5g} to "
+            f"no mode of a {side:.3g} degree map lies in the band from ell = {ell_min[band]:.5g} "
+            "to "
             f"{ell_max[band]:.5g}. Merge bands."
         )
     return sky

@@ -141,7 +141,8 @@ def _survey_commands(command: Any) -> None:
     )
     sub.option(
         "--simulated-noise",
-        "unless the noise is 0: its power is included in the simulations or already subtracted; or add noise to the maps",
+        "unless the noise is 0: its power is included in the simulations or already subtracted; or "
+        "add noise to the maps",
         choices=["included", "subtracted", "add"],
     )
     sub.option("--side", "the side of the maps, in degrees", "DEGREES", type=float)

@@ -55,7 +55,7 @@ def accepts(camb: Any, inputs: Mapping[str, float]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class CambSurrogate:
-    """Answers for CAMB. Outside `accepted` (lower and upper coordinates), it asks `accepts` first."""
+    """Answers for CAMB. Outside the box of coordinates `accepted`, it asks `accepts` first."""
 
     camb: Any
     layout: Layout

@@ -77,7 +77,8 @@ class CambProblem:
         self._bounds = self.model.prior.bounds().copy()
         tails = np.reshape([pdf.interval(1 - 2 * _UNBOUNDED_TAIL) for pdf in pdfs], (-1, 2))
         self._bounds = np.where(np.isinf(self._bounds), tails, self._bounds)
-        # Cosmology starts from a box, to reach the tails of its priors; nuisances from their priors.
+        # Cosmology starts from a box, to reach the tails of its priors; nuisances from their
+        # priors.
         self._own_priors = [
             (i, pdfs[i]) for i in np.flatnonzero(~moves) if pdfs[i].dist.name != "uniform"
         ]
@@ -185,7 +186,7 @@ class CambProblem:
         return np.nan_to_num(values, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
     def find_accepted(self, region: Array | None = None) -> None:
-        """Find a box of coordinates in which CAMB refuses nothing: the prior, or else `region`'s."""
+        """Find a box of coordinates in which CAMB refuses nothing: the prior's, or `region`'s."""
         rng = np.random.default_rng(2)
 
         def all_accepted(low: Array, high: Array) -> bool:

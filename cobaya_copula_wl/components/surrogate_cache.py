@@ -50,7 +50,8 @@ def surrogate_for(camb: Any) -> CambSurrogate | None:
     if previous.startswith(key) and previous != surrogate.name:
         raise InputError(
             f"this run began with the surrogate {previous}, which is no longer in "
-            f"{store.cache_folder()} and could not be rebuilt exactly. Restore that cache, or start "
+            f"{store.cache_folder()} and could not be rebuilt exactly. Restore that cache, or "
+            "start "
             "afresh from your input with --force."
         )
     return surrogate
@@ -179,13 +180,16 @@ def _train(problem: CambProblem, target: Target, key: str) -> CambSurrogate:
             trained = train(problem, target, known, report)
         except TrainingError as error:
             raise InputError(
-                f"no surrogate could be trained: {error}. CAMB's results are kept. Raise `max_runs` "
-                "to go on; or raise CAMB's accuracy or `tolerance`, narrow the priors, or use `camb`."
+                f"no surrogate could be trained: {error}. CAMB's results are kept. Raise "
+                "`max_runs` "
+                "to go on; or raise CAMB's accuracy or `tolerance`, narrow the priors, or use "
+                "`camb`."
             ) from None
     problem.find_accepted(trained.region)
     summary = (
         f"Checked against CAMB on {trained.n_checked} fresh posterior draws: rms error in "
-        f"chi-square {trained.rms:.2g} (tolerance {trained.tolerance:g}), after {trained.runs} runs."
+        f"chi-square {trained.rms:.2g} (tolerance {trained.tolerance:g}), after {trained.runs} "
+        "runs."
     )
     surrogate = trained.surrogate
     arrays = surrogate.emulator.to_arrays() | {

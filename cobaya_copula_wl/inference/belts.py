@@ -55,13 +55,15 @@ class Belt:
         )
         lines = [
             table([dict(zip(columns, row)) for row in zip(*columns.values())]),
-            f"{self.name} = {self.best:.5g}. {self.level:.1%} intervals, from {self.toys} toys a value:",
+            f"{self.name} = {self.best:.5g}. {self.level:.1%} intervals, from {self.toys} toys a "
+            "value:",
             f"  Neyman: {low} to {high}" + (", with gaps" if self.has_gaps else ""),
             f"  Wilks:  {self.wilks[0]:.5g} to {self.wilks[1]:.5g}",
         ]
         if self.surrogate_error is not None:
             lines.append(
-                f"Against the real CAMB, the farthest toys err by at most {self.surrogate_error:.2g} in chi-square."
+                "Against the real CAMB, the farthest toys err by at most "
+                f"{self.surrogate_error:.2g} in chi-square."
             )
         return "\n".join(lines)
 

@@ -88,7 +88,8 @@ class Comparison:
             fewest = min(s.effective_samples for s in run.parameters.values())
             mocks = f", {run.mocks_fitted} mocks fitted" * bool(run.mocks_fitted)
             lines.append(
-                f"{variant}: R-1 = {run.r_minus_1:.2g}, at least {fewest:.0f} effective samples{mocks}"
+                f"{variant}: R-1 = {run.r_minus_1:.2g}, at least {fewest:.0f} effective "
+                f"samples{mocks}"
             )
         return "\n".join([*lines, self.verdict])
 
@@ -260,7 +261,7 @@ def _add_mocks(
 
 
 def _verdict(copula: Mapping[str, Summary], noiseless: bool) -> tuple[bool | None, str]:
-    """Data equal to the prediction are not typical of a skewed density, so their shift is no bias."""
+    """Noiseless data are not typical of a skewed density, so their shift is no bias."""
     shifts = {
         name: (abs(s.mock_shift), s.mock_shift_error)
         if noiseless
@@ -281,6 +282,7 @@ def _verdict(copula: Mapping[str, Summary], noiseless: bool) -> tuple[bool | Non
         matters, opening = False, "The choice of likelihood does not matter"
     return matters, (
         f"{opening}: {'over mocks, ' * noiseless}the copula moves {moved} most, by "
-        f"{shifts[moved][0]:.2f} +- {shifts[moved][1]:.2f} sigma, and changes the width of {widened} "
+        f"{shifts[moved][0]:.2f} +- {shifts[moved][1]:.2f} sigma, and changes the width of "
+        f"{widened} "
         f"most, by {copula[widened].width_ratio - 1:+.0%}."
     )

@@ -63,19 +63,24 @@ class Coverage:
         ]
         lines = [
             table(rows),
-            f"Coverage of {self.level:.1%} likelihood-ratio intervals, over {self.fitted} fitted toys "
-            f"of {self.toys}: {self.zero_likelihood} had zero likelihood, and {self.failed} fits failed.",
+            f"Coverage of {self.level:.1%} likelihood-ratio intervals, over {self.fitted} fitted "
+            "toys "
+            f"of {self.toys}: {self.zero_likelihood} had zero likelihood, and {self.failed} fits "
+            "failed.",
         ]
         if self.failed:
             lines.append(
-                f"The failures could move a coverage by up to {self.failed / (self.fitted + self.failed):.3f}."
+                "The failures could move a coverage by up to "
+                f"{self.failed / (self.fitted + self.failed):.3f}."
             )
         lines.append(
-            f"The data's goodness of fit: chi-square {self.chi2:.2f}, p = {self.p_value:.3g} from the toys."
+            f"The data's goodness of fit: chi-square {self.chi2:.2f}, p = {self.p_value:.3g} from "
+            "the toys."
         )
         if self.surrogate_error is not None:
             lines.append(
-                f"Against the real CAMB, the farthest toys err by at most {self.surrogate_error:.2g} in chi-square."
+                "Against the real CAMB, the farthest toys err by at most "
+                f"{self.surrogate_error:.2g} in chi-square."
             )
         return "\n".join(lines)
 

@@ -25,7 +25,7 @@ class Minimum:
 
 
 class Objective:
-    """Flat priors are bounds. Any other prior is a constraint term, and counts in the chi-square."""
+    """Flat priors are bounds. Other priors are constraint terms in the chi-square."""
 
     def __init__(self, model: Model, fix: Mapping[str, float] | None = None) -> None:
         self.model, self.evaluations = model, 0
@@ -185,12 +185,8 @@ class Objective:
             point, chi2, satisfied, steps = self._descend(
                 point, free, axes, widths, derived, targets
             )
-            if satisfied and (
-                steps <= 3 + len(free)
-                and chi2 < EXCLUDED
-                and previous == np.inf
-                or abs(previous - chi2) < _TOLERANCE
-            ):
+            at_once = previous == np.inf and steps <= 3 + len(free)
+            if satisfied and (at_once or abs(previous - chi2) < _TOLERANCE):
                 return Minimum(point, chi2, chi2 < EXCLUDED)
             previous = chi2
         return Minimum(point, chi2, False)
@@ -204,7 +200,7 @@ class Objective:
         derived: list[str],
         targets: Array,
     ) -> tuple[Array, float, bool, int]:
-        """One run of SLSQP: the point, its chi-square, whether it is a proper end, and its steps."""
+        """One run of SLSQP: the point, chi-square, whether `derived` are met, its steps."""
 
         def place(u: Array) -> Array:
             point = origin.copy()

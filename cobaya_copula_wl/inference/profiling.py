@@ -70,7 +70,8 @@ class Profile:
         for name, (low, high) in self.intervals.items():
             marks = ["" if end == "crossing" else f" ({end})" for end in self.ends[name]]
             lines.append(
-                f"{name} = {self.best[name]:.5g}, {self.level:.1%} interval {low:.5g}{marks[0]} to {high:.5g}{marks[1]}"
+                f"{name} = {self.best[name]:.5g}, {self.level:.1%} interval {low:.5g}{marks[0]} to "
+                f"{high:.5g}{marks[1]}"
             )
             if self.marginal:
                 low, high = self.marginal.intervals[name]

@@ -251,7 +251,7 @@ def _centred_on(info: Info, objective: Objective, point: Array, reach: float) ->
 def _surrogate_error(
     fitter: _Fitter, truths: Sequence[Array], toys: list[Toys]
 ) -> tuple[float, bool]:
-    """Recompute with the real CAMB the statistics of the toys that went farthest, in all directions."""
+    """Recompute with the real CAMB the statistics of the toys that went farthest."""
     objective = fitter.objective
     fitted = [(t, i) for t, part in enumerate(toys) for i in np.flatnonzero(part.status == FITTED)]
     if not fitted:

@@ -76,6 +76,6 @@ class FlatSky:
 
 
 def lognormal_shift(z: Array) -> Array:
-    """Minus the lowest convergence for sources at z: the fit of Hilbert, Hartlap & Schneider (2011)."""
+    """Minus the lowest convergence for sources at z (Hilbert, Hartlap & Schneider 2011)."""
     z = np.minimum(z, 4)
     return z * (0.008 + z * (0.029 + z * (-0.0079 + z * 0.00065)))

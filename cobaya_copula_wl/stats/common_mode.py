@@ -94,7 +94,7 @@ class CommonModeCopula(Copula):
         )
 
     def _whitened(self, covariance: Array, fiducial: Array) -> Array:
-        """What is left once the mode, and its effect on the size of the other errors, is taken out."""
+        """What is left without the mode, and without its effect on the other errors."""
         matrices = self._matrices
         whitened = super()._whitened(covariance, fiducial)
         signal = matrices.whitening(fiducial + self._noise) @ fiducial[: len(covariance)]

@@ -1,5 +1,7 @@
 """KiDS-1000 cosmic-shear band powers (Asgari et al. 2021): five bins, eight bands."""
 
+import itertools
+
 import numpy as np
 from scipy import sparse
 
@@ -47,7 +49,7 @@ def read_kids1000(download: Download) -> Survey:
 def _band_windows(download: Download) -> Windows:
     """A band is the integral of ell (W0 + W4) C_ell d ell, over 2 ln(ell_max / ell_min)."""
     rows = []
-    for low, high in zip(_EDGES, _EDGES[1:]):
+    for low, high in itertools.pairwise(_EDGES):
         w0, w4 = (read_table(path).values for path in download.files(f"W_ap*_{low:.2f}-*"))
         ell = np.exp(w0[:, 0])
         rows.append(ell * np.gradient(ell) * (w0[:, 1] + w4[:, 1]) / (2 * np.log(high / low)))

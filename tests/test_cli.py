@@ -1,0 +1,168 @@
+"""The `copula-wl` command as a user meets it."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cobaya.yaml import yaml_dump_file
+from helpers import (
+    COPULA,
+    INPUTS,
+    amplitude_input,
+    command,
+    quick_paper,
+    write_survey,
+)
+
+from cobaya_copula_wl import load_survey, reports
+from cobaya_copula_wl.cli import main
+from cobaya_copula_wl.cli.parser import build_parser
+
+COMMANDS = list(build_parser()._subparsers._group_actions[0].choices)
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import contextlib, sys; from cobaya_copula_wl.cli import main\n"
+        f"for name in {COMMANDS}:\n"
+        "    with contextlib.suppress(SystemExit): main([name, '--help'])\n"
+        "assert not {'numpy', 'cobaya', 'yaml'} & set(sys.modules)"
+    )
+    assert command("python", "-c", code).stdout.count("usage: copula-wl") == len(COMMANDS)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("check missing.yaml", "no such Cobaya input"),
+        ("check broken.yaml", "broken.yaml"),
+        ("check a/survey.yaml", "needs a `likelihood` block"),
+        ("check typo.yaml", "ell_mx"),
+        ("check unknown.yaml", "CopulaLikelihod"),
+        ("check run.yaml --at wl_n=1", "Did you mean 'wl_m'"),
+        ("check run.yaml --at wl_m=7", "outside its prior"),
+        ("check run.yaml --json run.yaml", "Use --force"),
+        ("fit run.yaml --level 95", "between 0 and 1"),
+        ("fit run.yaml --fix wl_m=0", "no parameter is left"),
+        ("fit run.yaml --plot a.doc", "unknown plot format"),
+        ("profile run.yaml S9", "unknown parameter 'S9'"),
+        ("profile run.yaml wl_m --range 3 1", "must rise"),
+        ("profile run.yaml wl_m --chain nowhere", "no chain at nowhere"),
+        ("coverage run.yaml --toys 0", "toys must be"),
+        ("coverage run.yaml --seed -1", "seed must be"),
+        ("coverage run.yaml --from gaussian-maps", "give `area`"),
+        ("coverage run.yaml --from realisations", "has no realisations"),
+        ("neyman run.yaml wl_m --toys 20", "too few"),
+        ("mock run.yaml a", "is a folder"),
+        ("forecast run.yaml out", "unknown key"),
+        ("forecast run.yaml out.txt", "as .yaml, .sacc or .fits"),
+        ("convert nothing b.sacc", "unknown built-in survey"),
+        ("calibrate gone.npy --data a/bands.txt --sources a/nz.txt --noise 0 -o b", "gone.npy"),
+        ("verify nowhere", "no chain at nowhere"),
+        ("plot nowhere", "no chain at nowhere"),
+        ("compare run.yaml --sato2010", "auto spectra only"),
+    ],
+)
+def test_a_mistake_ends_in_one_line(line, message, capsys):
+    info = amplitude_input(write_survey("a"))
+    yaml_dump_file("run.yaml", info)
+    yaml_dump_file("typo.yaml", amplitude_input("a", ell_mx=1))
+    yaml_dump_file("unknown.yaml", amplitude_input("a", kind=COPULA[:-2] + "d"))
+    Path("broken.yaml").write_text("likelihood: {a: [}")
+    assert main(line.split()) == 1
+    error = capsys.readouterr().err
+    assert message in error
+    assert error.count("\n") == 1
+
+
+def test_a_real_process_says_it_once_too():
+    yaml_dump_file("run.yaml", amplitude_input("gone.yaml"))
+    for words in (["check", "run.yaml"], ["fit", "run.yaml", "--fix", "w"], ["calibrate"]):
+        result = command("copula-wl", *words, check=False)
+        assert result.returncode > 0
+        assert result.stdout.count("\n") == 1, result.stdout
+
+
+@pytest.mark.parametrize(("module", "extra"), [("pyccl", "covariance"), ("sacc", "sacc")])
+def test_a_missing_extra_gives_its_install_command(module, extra, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, module, None)
+    recipe = INPUTS.parent / "data" / "lsst_y1" / "recipe.yaml"
+    words = (
+        ["forecast", str(recipe), "out"] if module == "pyccl" else ["convert", "lsst_y1", "a.sacc"]
+    )
+    assert main(words) == 1
+    assert f'pip install ".[{extra}]"' in capsys.readouterr().err
+
+
+def test_check_says_what_it_understood(capsys):
+    yaml_dump_file("run.yaml", amplitude_input(write_survey("a"), ell_max=600))
+    assert main(["check", "run.yaml", "--json", "check.json"]) == 0
+    assert "Band powers kept: 18 of 24" in capsys.readouterr().out
+    survey, summary = (
+        load_survey("a", ell_max=600),
+        json.loads(Path("check.json").read_text())["surveys"][COPULA],
+    )
+    signal = survey.fiducial[survey.kept]
+    assert summary["signal_to_noise"] ** 2 == pytest.approx(
+        signal @ np.linalg.solve(survey.kept_covariance, signal), rel=1e-3
+    )
+    assert [band["modes"] for band in summary["bands"]] == pytest.approx([60, 240, 660, None])
+
+
+def test_examples_run_where_they_are_copied():
+    assert main(["examples", "here"]) == 0
+    assert main(["check", "here/sato2010_gaussian.yaml"]) == 0
+    assert Path("here/recipes/lsst_y1.yaml").exists()
+    Path("here/wmap3.yaml").write_text("mine")
+    assert main(["examples", "here"]) == 1
+    assert Path("here/wmap3.yaml").read_text() == "mine"
+
+
+def test_compare_on_measured_data_and_plot_of_its_chains(capsys):
+    params = {
+        name: {"prior": {"min": -0.4, "max": 0.4}, "ref": 0, "proposal": 0.03}
+        for name in ("wl_m_2", "wl_m_3")
+    }
+    info = amplitude_input(write_survey("a"), params=params)
+    yaml_dump_file("run.yaml", info | {"sampler": {"mcmc": {"Rminus1_stop": 0.05, "seed": 1}}})
+    words = "compare run.yaml -o out --effective-samples 300 --workers 1".split()
+    assert main(words) == 0
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert summary["verdict"] in capsys.readouterr().out
+    assert not summary["noiseless"]
+    gaussian, copula = (run["parameters"]["wl_m_3"] for run in summary["runs"].values())
+    assert copula["effective_samples"] >= 300
+    assert copula["shift"] == pytest.approx((copula["mean"] - gaussian["mean"]) / gaussian["sigma"])
+    assert 0.8 < copula["width_ratio"] < 1.2
+    assert main(words) == 1
+    for path in Path("out").glob("copula.*"):
+        path.rename(path.with_name(path.name.replace("copula", "_my$run$")))
+    assert (
+        main(
+            "plot out/gaussian out/_my$run$.1.txt --mark wl_m_2=0 --mark wl_m_3=0 -o c.svg".split()
+        )
+        == 0
+    )
+    assert "_my$run$" in Path("c.svg").read_text()
+    assert all(Path("out", name).exists() for name in ("contours.png", "spectra.png"))
+
+
+def test_reproduce_without_wmap_judges_noiseless_data_by_mocks(monkeypatch, capsys):
+    info = quick_paper()
+    info["params"]["Omega_dm"]["prior"] = {"min": 0.19, "max": 0.2}
+    info["params"]["logA"]["proposal"] = 0.1
+    info["sampler"] = {"mcmc": {"Rminus1_stop": 0.05, "seed": 1}}
+    monkeypatch.setattr(
+        reports, "read_input", lambda source: source if isinstance(source, dict) else info
+    )
+    assert main("reproduce -o out --effective-samples 5000 --mocks 100".split()) == 0
+    assert "cobaya-install cobaya_copula_wl.WMAP" in capsys.readouterr().out
+    assert Path("out/figure1.png").exists()
+    summary = json.loads(Path("out/figure1/summary.json").read_text())
+    assert "over mocks" in summary["verdict"]
+    copula, swapped = (summary["runs"][name]["parameters"]["S8"] for name in ("copula", "sato2010"))
+    assert abs(copula["mock_shift"]) < 0.2
+    assert swapped["mock_shift"] < -1
+    assert swapped["mock_coverage"] < 0.75 < copula["mock_coverage"]

@@ -1,0 +1,104 @@
+"""The commands and snippets of the manual, shortened, and the layout that it describes."""
+
+import ast
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cobaya import run
+from cobaya.yaml import yaml_dump_file, yaml_load
+from helpers import FAST, ROOT, quick_paper
+
+from cobaya_copula_wl import examples
+from cobaya_copula_wl.cli import main
+from cobaya_copula_wl.cli.parser import build_parser
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHORTER = {
+    "coverage": "--toys 20 --workers 1",
+    "neyman": "--toys 30 --points 3 --workers 1",
+    "profile": "--points 5 --workers 1",
+    "verify": "--samples 10 --workers 1",
+}
+# These take minutes or need downloads. Other tests run them in a smaller form.
+ONLY_PARSED = ("compare", "reproduce")
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def short_run(path):
+    run(path, force=True, debug=40, override={"sampler": {"mcmc": {"max_samples": 400, "seed": 1}}})
+
+
+def follow(line):
+    words = shlex.split(line, comments=True)
+    if words[0] == "copula-wl":
+        build_parser().parse_args(words[1:])
+        if words[1] not in ONLY_PARSED:
+            assert main(words[1:] + SHORTER.get(words[1], "").split() + ["-f"]) == 0, line
+    elif words[0] == "cobaya-run" and "planck" not in line:
+        short_run(words[1])
+    else:
+        assert all(Path(word).exists() for word in words if word.startswith("inputs/"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_can_be_followed(page):
+    examples("inputs")
+    Path("inputs/sato2010_copula.yaml").unlink()
+    yaml_dump_file("inputs/sato2010_copula.yaml", quick_paper())
+    if page.name in ("fits.md", "options.md"):
+        short_run("inputs/sato2010_copula.yaml")
+    maps = 0.01 * np.random.default_rng(0).standard_normal((31, 64, 64))
+    Path("maps").mkdir()
+    np.save("maps/stack.npy", maps[1:]), np.save("observed.npy", maps[0])
+    for language, text in blocks(page):
+        if language == "yaml":
+            info = yaml_load(text)
+            if name := re.match(r"# (\S+\.yaml)\n", text):
+                if FAST in info.get("theory", {}):
+                    info["theory"][FAST]["extra_args"]["lAccuracyBoost"] = 0.5
+                    next(iter(info["likelihood"].values()))["k_max"] = 1
+                yaml_dump_file(name[1], info)
+            if "post" in info:
+                info["post"]["add"]["likelihood"]["cobaya_copula_wl.GaussianLikelihood"][
+                    "k_max"
+                ] = 1.5
+                assert len(run(info, debug=40)[1].samples()) > 100
+        elif language == "python":
+            exec(text, {})
+        elif language == "sh":
+            for line in text.splitlines():
+                follow(line)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_imports_run_one_way():
+    layers = ["stats lensing", "survey surrogate", "components", "builders", "inference", "plots"]
+    rank = {
+        name: i for i, layer in enumerate([*layers, "reports", "cli"]) for name in layer.split()
+    }
+    package = ROOT / "cobaya_copula_wl"
+    for path in package.rglob("*.py"):
+        parts = path.relative_to(package).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            if isinstance(node, ast.ImportFrom) and node.module:
+                names = [node.module]
+                if node.level == len(parts):
+                    assert rank.get(node.module.split(".")[0], -1) <= rank.get(parts[0], -1), path
+            if rank.get(parts[0]) == 0:
+                assert not {name.split(".")[0] for name in names} & {"cobaya", "camb"}, path
