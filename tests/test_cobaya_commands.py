@@ -36,6 +36,7 @@ def amplitude_only(name="sato2010_copula", samples=150):
         (COPULA, "convention: standard", "Takeuchi"),
         (GAUSSIAN, "prefix: wl_", "Takeuchi"),
         ("cobaya_copula_wl.WMAP", "release: 3", "Hinshaw"),
+        ("cobaya_copula_wl.FastCAMB", "reach: 25", "Lewis"),
     ],
 )
 def test_doc_and_bib(name, option, citation):
@@ -135,7 +136,7 @@ def test_every_input_starts_near_its_peak_with_plain_camb(name, request):
 def test_importing_loads_no_extra_and_no_matplotlib():
     code = (
         "import sys, cobaya_copula_wl as wl; assert 'numpy' not in sys.modules;"
-        "wl.CopulaLikelihood, wl.WMAP;"
+        "wl.CopulaLikelihood, wl.WMAP, wl.FastCAMB;"
         "assert not {'matplotlib', 'pyccl', 'sacc', 'astropy'} & set(sys.modules)"
     )
     command("python", "-c", code)
@@ -157,9 +158,14 @@ def test_an_installed_copy_runs_outside_the_checkout(route):
     package = Path("site/cobaya_copula_wl")
     example = package / "input_yamls" / "sato2010_copula.yaml"
     assert (
-        "successful"
-        in command("python", "-S", "-m", "cobaya", "run", example, "--test", env=env).stdout
+        "Signal to noise"
+        in command("python", "-S", "site/bin/copula-wl", "check", example, env=env).stdout
     )
+    info = shipped_input("sato2010_copula", plain=False) | {"sampler": {"evaluate": None}}
+    info["params"]["Omega_dm"] = {"value": 0.196, "drop": True}
+    yaml_dump_file("run.yaml", info)
+    log = command("python", "-S", "-m", "cobaya", "run", "run.yaml", env=env).stdout
+    assert "log-posterior" in log
     tracked = subprocess.check_output(
         ["git", "ls-tree", "-r", "--name-only", "HEAD"], cwd=ROOT, text=True
     )

@@ -68,7 +68,7 @@ def test_a_page_can_be_followed(page):
                 info["post"]["add"]["likelihood"]["cobaya_copula_wl.GaussianLikelihood"][
                     "k_max"
                 ] = 1.5
-                assert len(run(info, debug=40)[1].samples()) > 100
+                assert len(run(info, debug=40)[1].samples(combined=True)) > 100
         elif language == "python":
             exec(text, {})
         elif language == "sh":

@@ -24,7 +24,14 @@ BEST_HSC = {
 
 
 def test_cobaya_install_fetches_and_repairs(shared, serve):
-    words = ("cobaya-install", INPUTS / "sato2010_wmap3_copula.yaml", "-p", "p", "--skip-global")
+    words = (
+        "cobaya-install",
+        INPUTS / "sato2010_wmap3_copula.yaml",
+        "-p",
+        "p",
+        "--skip-global",
+        "--no-set-global",
+    )
     env = {"COPULA_WL_MIRROR": serve(shared / "downloads")}
     command(*words, env=env)
     assert WMAP.is_installed(path="p")

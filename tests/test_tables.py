@@ -52,7 +52,7 @@ def test_columns_may_come_in_any_order_and_others_are_ignored():
     path = write_survey("b", dict(reversed(columns.items())))
     text = Path("b/bands.txt").read_text().replace("\n", " fine\n").replace("ell_min", "Ell-Min")
     Path("b/bands.txt").write_text(text)
-    np.savetxt("b/nz.txt", table[::-1, [3, 0, 1, 2]], header="bin3 z bin1 bin2")
+    np.savetxt("b/nz.txt", table[::-1, [3, 0, 1, 1, 2]], header="bin3 z total bin1 bin2")
     assert load_survey(path).digest == clean
 
 
@@ -71,6 +71,7 @@ def edit(name, old, new):
         ("bands.txt", "1.0", "l.0", "line 2: 'l.0.*' is not a number"),
         ("bands.txt", "\n1.000000000000000000e+00", "\n1.5", "1.5 is not the number of a bin"),
         ("cov.txt", "\n", " 1\n", "line 2: 24 cells, where line 1 has 25"),
+        ("nz.txt", "\n2.000000000000000042e-02", "\n#N/A", "line 3: '#N/A' is not a number"),
         ("nz.txt", "n_1 n_2 n_3", "n_0 n_1 n_2", "numbered from 1"),
         ("nz.txt", "2.000000000000000042e-02", "0", "must be distinct"),
         ("survey.yaml", "sources:", "covariance: b\nsources:", "'covariance' is given twice"),

@@ -99,7 +99,7 @@ def calibrate(
         added = levels if simulated_noise == "add" else None
         measure = _MapMeasurer(side, *_map_bands(data, bands, sources.n_bins), sources.n_bins)
         files = progress_bar("Measuring maps", iterable=expand_folders(paths))
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(settings.count(seed, "seed", least=0))
         realisations = np.array([row for path in files for row in measure(path, added, rng)])
         rows, windows = measure.rows, measure.windows()
         value = np.zeros(len(rows))

@@ -74,7 +74,7 @@ def sampler(
 
     WMAP has only that one, so it takes it for all but `noiseless`.
     """
-    settings.choice(draw_from, "source of mocks", MOCK_SOURCES)
+    draw_from = settings.choice(draw_from, "source of mocks", MOCK_SOURCES)
     prediction = like.band_powers(point)
     if draw_from == "noiseless":
         return lambda _: prediction

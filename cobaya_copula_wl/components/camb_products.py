@@ -165,7 +165,7 @@ class Layout:
     def _places(self) -> list[tuple[Product, slice, tuple[Array, ...]]]:
         """Each product, its slice of the vector, and the grids that precede it in CAMB's state."""
         stops = np.cumsum([prod(product.shape) for product in self.products]).tolist()
-        places = []
+        places: list[tuple[Product, slice, tuple[Array, ...]]] = []
         for product, stop in zip(self.products, stops):
             grids = (np.array(product.z), np.array(product.other)) if product.other else ()
             grids = grids[::-1] if product.kind == "Pk_grid" else grids

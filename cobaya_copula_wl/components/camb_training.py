@@ -85,7 +85,7 @@ class CambProblem:
         self.accepted: Array | None = _EVERYWHERE
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
-        points = rng.uniform(*self._bounds.T, size=(size, len(self._bounds)))
+        points = rng.uniform(self._bounds[:, 0], self._bounds[:, 1], (size, len(self._bounds)))
         for i, pdf in self._own_priors:
             points[:, i] = pdf.rvs(size, random_state=rng).clip(*self._bounds[i])
         return points

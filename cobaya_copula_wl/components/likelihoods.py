@@ -172,8 +172,8 @@ class CopulaLikelihood(LensingLikelihood):
     common_mode: bool
 
     def _density(self) -> tuple[Density, Array]:
-        settings.choice(self.convention, "convention", ("standard", "sato2010"))
-        settings.choice(self.marginal, "marginal", MARGINALS)
+        self.convention = settings.choice(self.convention, "convention", ("standard", "sato2010"))
+        self.marginal = settings.choice(self.marginal, "marginal", MARGINALS)
         densities.check_copula_inputs(self.survey)
         survey = self.with_fiducial()
         density: Density

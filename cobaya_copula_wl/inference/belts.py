@@ -103,7 +103,7 @@ def neyman(
 
     def finish(best: BestFit) -> Belt:
         if span:
-            values = np.linspace(*sorted(span), points)
+            values = np.linspace(min(span), max(span), points)
         else:
             values = axis_to(objective, best, name, (np.sqrt(wilks) + 1) ** 2, points)
         rows = scan(info, objective, best, {name: values}, workers)

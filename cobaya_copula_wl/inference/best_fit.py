@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..components.models import central_point
 from ..errors import InputError
+from ..survey import settings
 from .curvature import hesse
 from .objective import EXCLUDED, Minimum, Objective
 
@@ -59,7 +60,7 @@ def find_best(
 
 def _starts(objective: Objective, count: int, seed: int, also_from: Array | None) -> list[Array]:
     """The centre of `ref`, a draw from it, and then the best of a few draws from the prior."""
-    prior, rng = objective.model.prior, np.random.default_rng(seed)
+    prior, rng = objective.model.prior, np.random.default_rng(settings.count(seed, "seed", 0))
     points = [central_point(objective.model)] if also_from is None else [also_from]
     for i in range(1, count):
         if i == 1 and not prior.reference_is_pointlike:

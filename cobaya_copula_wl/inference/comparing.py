@@ -97,7 +97,8 @@ class Comparison:
 def with_density(info: Info, variant: str) -> Info:
     """The input with each of its lensing likelihoods changed to this kind."""
     kind, options = _VARIANTS[variant]
-    likelihoods, found = {}, False
+    likelihoods: dict[str, Any] = {}
+    found = False
     for name, block in info["likelihood"].items():
         if class_of(name, block) in ("CopulaLikelihood", "GaussianLikelihood"):
             dropped = ("class", "convention", "version") + ("marginal", "common_mode") * (
@@ -205,7 +206,7 @@ def _sample(
 
 def _r_minus_1(chain: str) -> float:
     """Cobaya's own, at its last check."""
-    return float(np.genfromtxt(f"{chain}.progress", usecols=3, ndmin=1, skip_header=1)[-1])
+    return float(np.loadtxt(f"{chain}.progress", usecols=[3], ndmin=1)[-1])
 
 
 def _best_fit(objective: Objective) -> tuple[dict[str, float], dict[str, tuple[Survey, Array]]]:

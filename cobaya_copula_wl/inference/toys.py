@@ -195,6 +195,7 @@ def run_toys(
     CAMB, and if they fail, a surrogate is trained about the true points and all are run again.
     """
     count = settings.count(count, "toys", least=2)
+    settings.count(plan.seed, "seed", least=0)
     if count > MAX_TOYS:
         raise InputError(f"{count:,} toys are more than the limit of {MAX_TOYS:,}")
     if plan.realisations is not None:

@@ -25,7 +25,7 @@ class PowerInterpolator:
         interval = nodes[1:-1].searchsorted(ln_k)
         # The table is handled as one flat array, on which NumPy is fastest. Differences across
         # the ends of its rows mean nothing, and get no weight.
-        step = np.empty(power.shape)
+        step: Array = np.empty(power.shape)
         step[:, :-1], step[:, -1] = nodes[1:] - nodes[:-1], 1
         step, flat = step.ravel(), ln_power.ravel()
         slope = (flat[1:] - flat[:-1]) / step[:-1]

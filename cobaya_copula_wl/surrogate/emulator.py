@@ -92,7 +92,8 @@ def fit_emulator(
 
 def _transform(vectors: Array, segments: Sequence[Segment]) -> tuple[Array, Array, Array]:
     """The values to fit, the size of a change that matters in each, and the logarithmic runs."""
-    y, unit, runs = vectors.astype(float), np.ones(vectors.shape[1]), []
+    y, unit = vectors.astype(float), np.ones(vectors.shape[1])
+    runs: list[list[int]] = []
     stops = np.cumsum([segment.size for segment in segments])
     for (size, scales), stop in zip(segments, stops.tolist()):
         start = stop - size

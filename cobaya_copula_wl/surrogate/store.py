@@ -31,7 +31,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): _plain(entry) for key, entry in value.items() if entry is not None}
     if isinstance(value, np.ndarray) and value.size > 1000:
-        return hashlib.sha256(np.ascontiguousarray(value)).hexdigest()
+        return hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())
     if isinstance(value, list | tuple):

@@ -39,7 +39,7 @@ class Surrogate(NamedTuple):
 class Problem(Base, Protocol):
     """A posterior over points, which depends on an expensive function of their coordinates."""
 
-    segments: Sequence[Segment]
+    segments: list[Segment]
     slow: Array  # which of a point's parameters need the whole function run again,
     fast: Array  # and which need only its cheap part. The rest are nuisance parameters.
     variants: int  # how many further values of the fast ones are worth trying for each run
@@ -110,7 +110,7 @@ def train(
                     surrogate,
                     errors.rms,
                     trainer.target.tolerance,
-                    errors.count,
+                    errors.points,
                     trainer.runs,
                     trainer.draws,
                     trainer.region,
@@ -124,7 +124,7 @@ def train(
 
 
 class _Errors(NamedTuple):
-    count: int
+    points: int
     rms: float  # in chi-square
     worst: float  # over its allowance
     derived: float  # the worst parameter's rms, over its spread among the points

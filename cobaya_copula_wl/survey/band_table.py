@@ -16,8 +16,14 @@ _COLUMNS = (*_REQUIRED_COLUMNS, "bin1", "bin2", "bin_1", "bin_2", "noise", "fidu
 
 
 def read_band_powers(path: Path, n_bins: int) -> tuple[Bands, Table]:
-    table = read_table(path, "|".join(_REQUIRED_COLUMNS), _COLUMNS + PSF_COLUMNS, MAX_POINTS)
-    table = Table([name.replace("bin_", "bin") for name in table.names or ()], table.values)
+    table = read_table(
+        path, "|".join(_REQUIRED_COLUMNS), lambda _: _COLUMNS + PSF_COLUMNS, MAX_POINTS
+    )
+    if table.names is None:
+        raise InputError(
+            f"{path.absolute()}: no header names the columns {', '.join(_REQUIRED_COLUMNS)}"
+        )
+    table = Table([name.replace("bin_", "bin") for name in table.names], table.values)
     with blaming(path.absolute()):
         required = [*_REQUIRED_COLUMNS]
         for group in (("bin1", "bin2"), PSF_COLUMNS):

@@ -162,7 +162,7 @@ def write_sacc(survey: Survey, path: Path, force: bool) -> None:
         "band_ell_min": bands.ell_min,
         "band_ell_max": bands.ell_max,
     }
-    windows = {}
+    windows: dict[int, dict[str, Any]] = {}
     pairs = list(zip(bands.bin1.tolist(), bands.bin2.tolist()))
     for pair in dict.fromkeys(pairs):
         rows = np.flatnonzero((bands.bin1 == pair[0]) & (bands.bin2 == pair[1]))

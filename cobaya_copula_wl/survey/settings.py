@@ -91,6 +91,7 @@ def flag(value: Any, name: str) -> bool:
 
 
 def choice(value: Any, name: str, known: Collection[str]) -> Any:
+    value = value.lower() if isinstance(value, str) else value
     check_known([value], known, name)
     return value
 

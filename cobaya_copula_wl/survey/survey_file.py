@@ -24,6 +24,7 @@ from .tables import read_table
 FORMAT = 1
 CONSTRAINED_PARAMETERS = 2
 
+_REDSHIFT = r"z(_\w+)?|redshift"
 _KEYS = (
     *("band_powers", "covariance", "realisations", "sources", "windows", "field", "units"),
     *("shape_noise", "fiducial", "ell_min", "ell_max", "cuts", "shift_modes", "ia_pivot", "area"),
@@ -97,7 +98,7 @@ def read_sources(value: Any, folder: Path) -> Sources:
     if not isinstance(value, str) or re.fullmatch(r"[\d.eE+-]+", value):
         return check_sources(Sources(settings.numbers(value, "sources")))
     path = settings.file_path(value, "sources", folder)
-    table = read_table(path, anchor=r"z(_\w+)?|redshift")
+    table = read_table(path, _REDSHIFT, _numbered_columns)
     with blaming(path.absolute()):
         values = table.values[:, _source_columns(table.names)] if table.names else table.values
         if values.shape[1] < 2:
@@ -107,9 +108,17 @@ def read_sources(value: Any, folder: Path) -> Sources:
         return check_sources(Sources(values[:, 0], values[:, 1:].T))
 
 
+def _numbered_columns(names: list[str]) -> list[str]:
+    """Beside columns that have the number of a bin, others such as a total are ignored."""
+    numbered = [name for name in names if re.search(r"\d", name)]
+    return (
+        numbered + [name for name in names if re.fullmatch(_REDSHIFT, name)] if numbered else names
+    )
+
+
 def _source_columns(names: list[str]) -> list[int]:
     """The redshift column, then the bins in the order of their numbers."""
-    redshift = [i for i, name in enumerate(names) if re.fullmatch(r"z(_\w+)?|redshift", name)]
+    redshift = [i for i, name in enumerate(names) if re.fullmatch(_REDSHIFT, name)]
     if len(redshift) > 1:
         raise InputError(
             f"it has several redshift columns: {', '.join(names[i] for i in redshift)}"

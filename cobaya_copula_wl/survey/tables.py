@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,8 +16,11 @@ MAX_CELLS = 25_000**2
 _NUMBER = re.compile(
     r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eEdD][-+\u2212]?\d+)?|[-+]?(nan|inf)", re.I
 )
+# A spreadsheet's error in the first column must not turn its row into a comment.
+_COMMENT = re.compile(r"#(?!N/A|DIV/0!|REF!|VALUE!|NUM!|NULL!|NAME\?)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
+Columns = Callable[[list[str]], Collection[str]]
 Lines = Iterator[tuple[int, str]]
 
 
@@ -39,18 +42,18 @@ class Table:
 def read_table(
     path: Path,
     anchor: str | None = None,
-    columns: Collection[str] | None = None,
+    columns: Columns | None = None,
     max_rows: int = 1_000_000,
 ) -> Table:
     """Read finite numbers separated by commas, semicolons, tabs or spaces.
 
     The header is the last line above the numbers, commented out or not, that has a name matching
-    `anchor` and one name a column. Names come back in lower case with underscores. With `columns`,
-    the header is required and other columns are ignored.
+    `anchor` and one name a column. Names come back in lower case with underscores. `columns` picks
+    from them the ones to read.
     """
     with blaming(path.absolute()):
         try:
-            if path.suffix.lower() == ".npy" and columns is None:
+            if path.suffix.lower() == ".npy":
                 return Table(None, _read_npy(path, max_rows))
             with path.open(encoding="utf-8-sig", errors="replace") as file:
                 return _read_text(enumerate(file, 1), anchor, columns, max_rows)
@@ -81,18 +84,14 @@ def _check_size(rows: int, columns: int, max_rows: int) -> None:
         raise InputError(f"it has more than {MAX_CELLS:,} numbers, which is the limit")
 
 
-def _read_text(
-    lines: Lines, anchor: str | None, columns: Collection[str] | None, max_rows: int
-) -> Table:
+def _read_text(lines: Lines, anchor: str | None, columns: Columns | None, max_rows: int) -> Table:
     above, first = _skip_to_numbers(lines)
     separator = _separator(_content(first[1]))
     width = len(_cells(_content(first[1]), separator))
     names = _header(above, anchor, width)
     wanted = None
-    if columns is not None:
-        if names is None:
-            raise InputError(f"no header line names its columns ({', '.join(columns)})")
-        wanted = [i for i, name in enumerate(names) if name in columns]
+    if columns and names:
+        wanted = [i for i, name in enumerate(names) if name in columns(names)]
         names = [names[i] for i in wanted]
     for name in names or ():
         if names and names.count(name) > 1:
@@ -114,7 +113,7 @@ def _read_text(
 
 def _content(line: str) -> str:
     """A line without its comment, and without the empty cells that spreadsheets pad it with."""
-    content = line.partition("#")[0].replace('""', "").strip(" \t\r\n,;\xa0\x1a")
+    content = _COMMENT.split(line, 1)[0].replace('""', "").strip(" \t\r\n,;\xa0\x1a")
     return "" if content == '"' else content
 
 
