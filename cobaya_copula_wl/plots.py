@@ -103,11 +103,19 @@ def contours(
         Line2D([], [], label=_text(label), lw=1.6, **line) for label, line in zip(chains, lines)
     ]
     if len(names) == 2:
-        plotter = getdist.plots.get_single_plotter(width_inch=5.2, ratio=0.8)
-        plotter.settings.alpha_filled_add = 0.5
+        plotter = getdist.plots.get_single_plotter(width_inch=6.5, ratio=0.75)
         plotter.plot_2d(
             samples, *names, **{key.removeprefix("contour_"): x for key, x in options.items()}
         )
+        for fill in plotter.get_axes().collections[:1]:
+            fill.set_alpha(0.4)  # so that the other chains' lines show on it
+        for name, set_range in zip(
+            names, (plotter.get_axes().set_xlim, plotter.get_axes().set_ylim)
+        ):
+            ends = [s.twoTailLimits(name, 0.998) for s in samples] + [
+                [marks[name]] * 2 for _ in marks.keys() & {name}
+            ]
+            set_range(np.min(ends) - 0.06 * np.ptp(ends), np.max(ends) + 0.06 * np.ptp(ends))
         if marked := set(names) <= marks.keys():
             plotter.get_axes().plot(
                 *(marks[name] for name in names), "k+", ms=12, mew=1.6, zorder=10

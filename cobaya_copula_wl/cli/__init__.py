@@ -21,7 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     handler = logging.StreamHandler()
     handler.addFilter(lambda record: record.levelno < logging.ERROR and mpi.is_main_process())
     handler.addFilter(lambda record: record.levelno > logging.INFO or "copula_wl" in record.name)
-    handler.addFilter(lambda record: "loaded successfully" not in str(record.msg))
+    # GetDist remarks on its smoothing through the root logger.
+    handler.addFilter(
+        lambda record: record.name != "root" and "loaded successfully" not in str(record.msg)
+    )
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
     try:
         return getattr(commands, args.command)(args) or 0

@@ -133,7 +133,8 @@ class LensingLikelihood(BandPowerLikelihood):
                 state["sight"] = old["sight"]
                 break
         else:
-            state["sight"] = self.spectra.line_of_sight(self.provider)
+            with np.errstate(all="ignore"):  # a wild cosmology gives NaN, and so ln L = -inf
+                state["sight"] = self.spectra.line_of_sight(self.provider)
         state["logp"], chi2 = self._ln_likelihood(params, state["sight"])
         if want_derived:
             state["derived"] = {self._chi2_name: chi2}
@@ -150,7 +151,7 @@ class LensingLikelihood(BandPowerLikelihood):
         except InputError:  # a wild proposal, where start-up has shown the prior to be negligible
             return -np.inf, np.inf
         ln_l, chi2 = self._evaluate(theory)
-        # Halofit returns NaN for some extreme cosmologies, and Cobaya would let that through.
+        # Cobaya would let a NaN through.
         return (ln_l, chi2) if ln_l > -np.inf else (-np.inf, np.inf)
 
     def _predict(self, params: Mapping[str, float]) -> Array:

@@ -15,7 +15,7 @@ from .fitting import wilks_threshold
 from .objective import Objective
 from .profiling import MAX_POINTS, axis_to, scan
 from .results import table
-from .toys import FAILED, FITTED, ZERO_LIKELIHOOD, Plan, check_can_draw, run_toys
+from .toys import FAILED, FITTED, ZERO_LIKELIHOOD, Plan, check_can_draw, run_toys, surrogate_note
 
 _MOST_FAILURES = 0.05
 
@@ -60,12 +60,7 @@ class Belt:
             f"  Neyman: {low} to {high}" + (", with gaps" if self.has_gaps else ""),
             f"  Wilks:  {self.wilks[0]:.5g} to {self.wilks[1]:.5g}",
         ]
-        if self.surrogate_error is not None:
-            lines.append(
-                "Against the real CAMB, the farthest toys err by at most "
-                f"{self.surrogate_error:.2g} in chi-square."
-            )
-        return "\n".join(lines)
+        return "\n".join(lines) + surrogate_note(self.surrogate_error)
 
 
 def neyman(

@@ -183,7 +183,7 @@ def _sample(
     if folder:
         detach(folder)
     mcmc = dict((info.get("sampler") or {}).get("mcmc") or {"Rminus1_stop": 0.02})
-    info = info | {"output": chain, "debug": logging.WARNING, "force": None, "resume": None}
+    info = info | {"output": chain, "debug": logging.ERROR, "force": None, "resume": None}
     level = logging.getLogger().level  # `cobaya.run` sets its own
     try:
         _, sampler = cobaya.run(info | {"sampler": {"mcmc": mcmc}}, force=force, resume=not force)
@@ -274,9 +274,10 @@ def _verdict(copula: Mapping[str, Summary], noiseless: bool) -> tuple[bool | Non
     }
     moved, widened = (max(found, key=lambda name: found[name][0]) for found in (shifts, widths))
     sizes = [(x / LARGE_SHIFT, e / LARGE_SHIFT) for x, e in shifts.values()]
-    sizes += [(x / LARGE_WIDTH_CHANGE, e / LARGE_WIDTH_CHANGE) for x, e in widths.values()]
+    if not noiseless:
+        sizes += [(x / LARGE_WIDTH_CHANGE, e / LARGE_WIDTH_CHANGE) for x, e in widths.values()]
     matters: bool | None = None
-    opening = "These chains are too short to tell if the choice matters"
+    opening = "Within the Monte Carlo error, the choice of likelihood may just matter"
     if any(size - 2 * error > 1 for size, error in sizes):
         matters, opening = True, "The choice of likelihood matters"
     elif all(size < 1 for size, _ in sizes):

@@ -21,6 +21,7 @@ from .toys import (
     check_can_draw,
     goodness_of_fit,
     run_toys,
+    surrogate_note,
     toy_realisations,
 )
 
@@ -77,12 +78,7 @@ class Coverage:
             f"The data's goodness of fit: chi-square {self.chi2:.2f}, p = {self.p_value:.3g} from "
             "the toys."
         )
-        if self.surrogate_error is not None:
-            lines.append(
-                "Against the real CAMB, the farthest toys err by at most "
-                f"{self.surrogate_error:.2g} in chi-square."
-            )
-        return "\n".join(lines)
+        return "\n".join(lines) + surrogate_note(self.surrogate_error)
 
 
 def coverage(

@@ -71,6 +71,13 @@ class Toys:
         return int(np.sum(self.status == status))
 
 
+def surrogate_note(error: float | None) -> str:
+    """A last line for a report, if a surrogate was used."""
+    if error is None:
+        return ""
+    return f"\nAgainst the real CAMB, the farthest toys err by at most {error:.2g} in chi-square."
+
+
 def check_can_draw(objective: Objective) -> None:
     model = objective.model
     for name, like in model.likelihood.items():
@@ -252,7 +259,7 @@ def _centred_on(info: Info, objective: Objective, point: Array, reach: float) ->
 def _surrogate_error(
     fitter: _Fitter, truths: Sequence[Array], toys: list[Toys]
 ) -> tuple[float, bool]:
-    """Recompute with the real CAMB the statistics of the toys that went farthest."""
+    """Recompute with the real CAMB the largest statistic of the toys that went farthest."""
     objective = fitter.objective
     fitted = [(t, i) for t, part in enumerate(toys) for i in np.flatnonzero(part.status == FITTED)]
     if not fitted:
@@ -270,9 +277,10 @@ def _surrogate_error(
                 distance = np.minimum(distance, np.linalg.norm(white - white[pick], axis=1))
                 t, i = fitted[pick]
                 fitter.load(truths[t], int(i))
-                chi2 = np.array([objective(point) for point in toys[t].points[i]])
-                errors.append(np.abs(chi2[1:] - chi2[0] - toys[t].statistics[i]))
-                allowed.append(0.15 + 0.03 * toys[t].statistics[i])
+                largest = toys[t].statistics[i].argmax()
+                best, held = (objective(toys[t].points[i, k]) for k in (0, 1 + largest))
+                errors.append(abs(held - best - toys[t].statistics[i, largest]))
+                allowed.append(0.15 + 0.03 * toys[t].statistics[i, largest])
     finally:
         fitter.restore()
     return float(np.max(errors)), bool(np.all(np.array(errors) < allowed))
