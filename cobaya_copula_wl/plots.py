@@ -121,7 +121,8 @@ def contours(
                 *(marks[name] for name in names), "k+", ms=12, mew=1.6, zorder=10
             )
         mark = Line2D([], [], color="k", marker="+", ms=10, ls="", label="Fiducial")
-        plotter.get_axes().legend(handles=handles + [mark] * marked, frameon=False)
+        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2, "frameon": False}
+        plotter.get_axes().legend(handles=handles + [mark] * marked, **above)
     else:
         plotter = getdist.plots.get_subplot_plotter(width_inch=max(2.0 * len(names), 4))
         plotter.triangle_plot(samples, list(names), markers=marks, legend_labels=[], **options)

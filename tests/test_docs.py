@@ -40,7 +40,7 @@ def follow(line):
         build_parser().parse_args(words[1:])
         if words[1] not in ONLY_PARSED:
             assert main(words[1:] + SHORTER.get(words[1], "").split() + ["-f"]) == 0, line
-    elif words[0] == "cobaya-run" and "planck" not in line:
+    elif words[0] == "cobaya-run" and "hsc" not in line:
         short_run(words[1])
     else:
         assert all(Path(word).exists() for word in words if word.startswith("inputs/"))

@@ -140,6 +140,13 @@ def test_several_starts_find_the_deeper_mode():
     assert fit(info, starts=1).parameters["x"].value == pytest.approx(2, abs=0.01)
 
 
+def test_a_minimum_at_one_bound_is_tried_against_the_other():
+    info = function(
+        lambda x: x**2 + 2 * np.exp(40 * (x - 1)) - 0.2 * x**3 - 0.3 * x, x=flat(-1, 1, ref=-0.5)
+    )
+    assert fit(info, starts=2, seed=3).parameters["x"].status == "at upper bound"
+
+
 def test_a_failed_fit_is_never_a_result(capsys):
     yaml_dump_file("run.yaml", function("lambda x: -np.inf", x=flat(0, 1)))
     assert main(["fit", "run.yaml", "--json", "fit.json"]) == 1

@@ -1,6 +1,6 @@
 """The best fit from several starts, its HESSE covariance, and walks along the profile from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -47,13 +47,16 @@ def find_best(
     if not minima:
         raise FitError("the likelihood is zero at `ref` and at every other start tried")
     best = min(minima, key=lambda minimum: minimum.chi2)
+    if starts > 1:
+        others = (_descend(objective, point) for point in _mirrored(objective, best.point))
+        best = min([best, *others], key=lambda minimum: minimum.chi2)
     for _ in range(4):
         covariance, metric, status, lowest = hesse(objective, best.point)
         again = objective.minimise(lowest, metric)
         settled = again.converged and again.chi2 > best.chi2 - 0.01
         best = again
         if settled:
-            agreeing = sum(minimum.chi2 < best.chi2 + _SAME_MINIMUM for minimum in minima)
+            agreeing = max(sum(other.chi2 < best.chi2 + _SAME_MINIMUM for other in minima), 1)
             return BestFit(best.point, best.chi2, covariance, metric, status, agreeing)
     raise FitError("the fit did not converge. The likelihood may be noisy, or have no maximum.")
 
@@ -71,6 +74,17 @@ def _starts(objective: Objective, count: int, seed: int, also_from: Array | None
             )
     held = [[objective.fix.get(name, x) for name, x in zip(objective.names, p)] for p in points]
     return [point for point in np.array(held) if objective.is_allowed(point)]
+
+
+def _mirrored(objective: Objective, point: Array) -> Iterator[Array]:
+    """A parameter that ran to one end of its prior often has a second minimum at the other."""
+    for i, (name, low, high) in enumerate(zip(objective.names, objective.low, objective.high)):
+        at_bound = min(point[i] - low, high - point[i]) < 1e-6 * (high - low) < np.inf
+        if at_bound and name not in objective.fix:
+            mirrored = point.copy()
+            mirrored[i] = low + high - point[i]
+            if objective.is_allowed(mirrored):
+                yield mirrored
 
 
 def _descend(objective: Objective, point: Array) -> Minimum:
@@ -99,6 +113,8 @@ def spread(objective: Objective, best: BestFit, name: str, covariance: Array) ->
     used = slope != 0
     if covariance is best.covariance:  # which holds parameters that are fixed or at a bound
         used &= np.isin(best.status, ["", "flat"])
+        if "flat" in np.array(best.status)[used]:  # then only the prior keeps the error finite
+            covariance = best.metric
     return float(np.sqrt(np.maximum(slope[used] @ covariance[np.ix_(used, used)] @ slope[used], 0)))
 
 
