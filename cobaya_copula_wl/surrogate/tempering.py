@@ -88,7 +88,7 @@ def settle(
         jump = points[rng.permutation(n)] - points[rng.permutation(n)]
         proposal = points + length[:, None] * jump + 0.02 * rng.standard_normal((n, d)) @ factor.T
         # Draws from a fitted Student t, which renew a point at once where the shape is simple.
-        fitted: Array = rng.random(n) < fitted_share
+        fitted = np.less(rng.random(n), fitted_share)
         centre = points.mean(axis=0)
         white = rng.standard_normal((n, d)) * np.sqrt(_DOF / rng.chisquare(_DOF, (n, 1)))
         proposal[fitted] = (centre + white @ factor.T)[fitted]
