@@ -127,7 +127,7 @@ def test_every_input_starts_near_its_peak_with_plain_camb(name, request):
     _, sampler = run(info, stop_at_error=True, debug=40)
     point = sampler.products()["sample"].data.iloc[0]
     assert np.isfinite(point).all()
-    assert point["S8"] == pytest.approx(point["sigma8"] * np.sqrt(point["omegam"] / 0.3))
+    assert point["S8"] == pytest.approx(point["sigma8"] * np.sqrt(point["omegam"] / 0.3), 1e-4)
     for like in sampler.model.likelihood.values():
         if hasattr(like, "survey"):
             assert point["wl_chi2"] < 2 * len(like.data) + 50

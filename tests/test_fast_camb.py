@@ -249,11 +249,11 @@ def test_what_cannot_be_learned_is_refused_by_name():
         build(info)
 
 
-def test_the_main_job_on_two_ranks_and_all_that_follows_it(tmp_path):
+def test_the_main_job_on_two_ranks_and_all_that_follows_it(empty_cache):
     info = quick_paper() | {"output": "chains/a"}
     info["sampler"]["mcmc"]["seed"] = 1
     yaml_dump_file("run.yaml", info)
-    env = {"COPULA_WL_CACHE": str(tmp_path / "cache")}
+    env = {"COPULA_WL_CACHE": str(empty_cache / "of two ranks")}
     log = command("cobaya-run", "run.yaml", ranks=2, env=env).stdout
     assert "The run has converged" in log
     assert float(re.search(r"rms error in chi-square (\S+)", log)[1]) < 0.01

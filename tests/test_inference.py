@@ -220,7 +220,7 @@ def test_toys_are_the_same_on_any_number_of_processes_and_after_a_kill(monkeypat
         env=env,
     )
     bias = json.loads(Path("c.json").read_text())["parameters"]["a"]["bias"]
-    assert bias == pytest.approx(alone.mean() - BEST[0], abs=1e-4)
+    assert bias == coverage(line(), 120, seed=5, workers=1).parameters["a"].bias
 
     def killed_once(self, job):
         batches.append(job[1])
