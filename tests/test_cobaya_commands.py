@@ -121,12 +121,15 @@ def test_a_bad_file_stops_both_mpi_ranks():
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in INPUTS.glob("*.yaml")))
 def test_every_input_starts_near_its_peak_with_plain_camb(name, request):
-    info = shipped_input(name) | {"sampler": {"evaluate": {"seed": 1}}, "output": None}
+    info = shipped_input(name) | {"sampler": {"evaluate": {"seed": 1, "N": 2}}, "output": None}
     if "cobaya-install" in (INPUTS / f"{name}.yaml").read_text():
         info["packages_path"] = request.getfixturevalue("packages")
     _, sampler = run(info, stop_at_error=True, debug=40)
-    point = sampler.products()["sample"].data.iloc[0]
+    point, other = (row for _, row in sampler.products()["sample"].data.iterrows())
     assert np.isfinite(point).all()
+    # GetDist fails on a parameter that is constant or NaN.
+    columns = sampler.model.prior.params + sampler.model.derived_params
+    assert (np.abs(point / other - 1)[columns] > 1e-7).all()
     assert point["S8"] == pytest.approx(point["sigma8"] * np.sqrt(point["omegam"] / 0.3), 1e-4)
     for like in sampler.model.likelihood.values():
         if hasattr(like, "survey"):

@@ -47,7 +47,7 @@ def test_five_nodes_give_the_integral(p, noise, factor):
     density = mixture(field)
     data = density.draw(field.signal, np.random.default_rng(1), 1)[0]
     measured = density._matrices.measure(data + field.noise)
-    a, step = np.linspace(-45, 45, 4001, retstep=True)
+    a, step = np.linspace(-45, 45, 2001, retstep=True)
     ln_density, _ = Copula._ln_density(
         density, measured, density._scaled(factor * field.signal, a), a
     )

@@ -114,6 +114,14 @@ def test_a_curved_valley_agrees_with_minuits_own_minos():
     assert result.parameters["x"].hesse == pytest.approx(0.4, rel=2e-2)
 
 
+def test_noise_in_a_narrow_valley_is_not_taken_for_a_flat_direction():
+    def ln_l(x, y):
+        return -0.5 * (((x - y) / 0.05) ** 2 + (x + y) ** 2) + 1e-6 * np.sin(1e7 * x + 3e7 * y)
+
+    found = fit(function(ln_l, x=flat(-9, 9), y=flat(-9, 9))).parameters
+    assert found["x"].hesse == pytest.approx(np.hypot(0.5, 0.025), rel=0.01)
+
+
 def test_bounds_and_flat_directions_are_reported_as_that():
     info = function(
         lambda x, y, u, v, idle: -0.5 * ((x + 1) ** 2 + (y - 0.5) ** 2 + (u + v - 1) ** 2 / 0.01),

@@ -112,6 +112,7 @@ def test_intervals_cover_with_few_realisations(n, p, trials):
             2 * (evaluate(np.full(p, weights @ data / weights.sum()))[0] - evaluate(np.ones(p))[0])
             < 3.84
         )
+    print(covered / trials)
     assert 0.92 < covered / trials < 0.97
 
 

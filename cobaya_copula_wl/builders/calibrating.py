@@ -27,8 +27,6 @@ from ..survey.survey_file import (
     with_realisation_settings,
 )
 
-SIMULATED_NOISE = ("included", "subtracted", "add")
-
 
 @dataclass(frozen=True)
 class Gain:

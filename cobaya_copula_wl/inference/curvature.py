@@ -1,5 +1,6 @@
 """The covariance at a minimum from MINUIT's HESSE, with bounds and flat directions told apart."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -79,6 +80,19 @@ def _within(covariance: Array, ceiling: Array) -> Array:
     return np.linalg.inv(np.linalg.inv(covariance) + np.diag(4 / ceiling))
 
 
+@functools.cache
+def _hesse_sag() -> float:
+    """How far HESSE climbs a parabola when `errordef` is one."""
+    heights = []
+
+    def parabola(x: float) -> float:
+        heights.append(x * x)
+        return x * x
+
+    Minuit(parabola, 0).hesse()
+    return heights[-1]
+
+
 def _covariance(
     cost: Callable[[Array], float], room: Array, ceiling: Array
 ) -> tuple[Array, bool, Array]:
@@ -88,11 +102,11 @@ def _covariance(
     So HESSE is repeated along the principal axes that it found.
     """
     n = len(ceiling)
-    # HESSE's steps must raise the cost well above its noise, which is CAMB's and not rounding.
+    # HESSE's steps must climb well above the noise, and no further, or a valley's bend spoils them.
     noise = (
         np.std(np.diff([cost(np.full(n, 2e-3 * k / np.sqrt(n))) for k in range(-3, 4)], 3)) / 4.5
     )
-    sag = np.clip(500 * noise, 3e-4, 0.03)
+    sag = np.clip(500 * noise, 1e-6, 0.03)
     axes, found, forced, end = np.eye(n), np.diag(ceiling * 4), True, np.zeros(n)
     strayed = False
 
@@ -105,21 +119,20 @@ def _covariance(
     for turn in range(4):
         strayed = False
         minuit = Minuit(turned, np.zeros(n))
-        minuit.errordef, minuit.errors, minuit.precision = (
-            Minuit.LEAST_SQUARES,
-            np.full(n, 0.1),
-            sag**4 / 4,
-        )
+        # HESSE ignores `precision`, and sizes its steps by `errordef` alone.
+        minuit.errordef = up = sag / _hesse_sag()
+        minuit.errors = np.full(n, np.sqrt(up))
         if not turn:
             minuit.limits = [(a if a > -1 else None, b if b < 1 else None) for a, b in room.T]
         minuit.hesse()
         assert minuit.fmin
         if minuit.covariance is None or minuit.fmin.hesse_failed or (turn and strayed):
             break
-        own = np.array(minuit.covariance)
+        own = np.array(minuit.covariance) / up
         found, forced = axes @ own @ axes.T, minuit.fmin.has_made_posdef_covar
         if np.linalg.cond(own) < 20 and not forced:
             if minuit.fmin.edm > 1e-3:
+                minuit.errordef, minuit.precision = Minuit.LEAST_SQUARES, sag**2
                 end = axes @ np.array(minuit.migrad(ncall=40 * n, iterate=1).values)
             break
         variances, vectors = np.linalg.eigh(_within(found, ceiling))

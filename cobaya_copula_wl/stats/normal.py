@@ -59,8 +59,8 @@ class Normal:
         """The log density of x, or of each of its rows, and the chi-square."""
         if x.ndim == 1:
             white = blas.dtrsv(self._factor, x, lower=1)
-        else:
-            white = blas.dtrsm(1.0, self._factor, x.T, lower=1).T
+        else:  # for a few rows this beats dtrsm, whose threads cost more than they save
+            white = np.array([blas.dtrsv(self._factor, row, lower=1) for row in x])
         chi2 = np.vecdot(white, white) + latent * latent
         distance = self._m * np.log1p(chi2 / self._scale) if self._m else chi2
         return self._ln_norm - 0.5 * distance, chi2
