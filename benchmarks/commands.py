@@ -1,6 +1,8 @@
 """The wall time of each subcommand, start-up included, once its surrogate is trained.
 
 python benchmarks/commands.py [WORD]    runs the lines that contain WORD
+
+Run benchmarks/fast_camb.py first, for its chain of HSC.
 """
 
 import subprocess
@@ -16,6 +18,7 @@ check {}/sato2010_copula.yaml
 check {}/lsst_y1_copula.yaml
 forecast {}/../data/sato2010_25deg2/recipe.yaml chains/benchmarks/small -f
 forecast {}/../data/lsst_y1/recipe.yaml chains/benchmarks/large -f
+convert sato2010_25deg2 chains/benchmarks/small.sacc -f
 convert lsst_y1 chains/benchmarks/lsst.sacc -f
 mock {}/sato2010_copula.yaml chains/benchmarks/mock.txt -f
 mock {}/hsc_y1_copula.yaml chains/benchmarks/mocks.npy --size 10000 -f
@@ -24,7 +27,14 @@ fit {}/hsc_y1_copula.yaml --minos S8
 profile {}/hsc_y1_copula.yaml S8 --points 30
 profile {}/sato2010_wmap3_copula.yaml omegam w
 coverage {}/sato2010_copula.yaml --toys 2000 --at Omega_dm=0.196 --at logA=3.018
+coverage {}/hsc_y1_copula.yaml --toys 200 --params S8
+neyman {}/sato2010_copula.yaml S8
 neyman {}/sato2010_wmap3_copula.yaml w
+compare {}/sato2010_copula.yaml -o chains/benchmarks/compare -f
+plot chains/benchmarks/compare/copula -o chains/benchmarks/small.png -f
+plot chains/benchmarks/hsc_y1_copula/chain -o chains/benchmarks/large.png -f
+verify chains/benchmarks/compare/copula
+verify chains/benchmarks/hsc_y1_copula/chain
 """
 
 if __name__ == "__main__":
