@@ -13,7 +13,7 @@ from scipy import stats
 from .arrays import Array
 from .atomic import replacing
 from .errors import InputError, check_known
-from .inference.chains import chain_prefix, chain_samples
+from .inference.chains import chain_prefix, chain_samples, varies
 from .inference.fitting import wilks_threshold
 from .stats.marginals import MARGINALS
 from .survey.densities import band_matrices, copula_density
@@ -79,11 +79,7 @@ def contours(
         chains = dict(zip(short if len(set(short)) == len(short) else prefixes, prefixes))
     samples = [chain_samples(chain, to_getdist=True) for chain in chains.values()]
     first = samples[0].getParamNames()
-    shared = [
-        n
-        for n in first.list()
-        if all(n in s.index and s.std(n) > 1e-7 * abs(s.mean(n)) for s in samples)
-    ]
+    shared = [n for n in first.list() if all(n in s.index and varies(s, n) for s in samples)]
     if names is None:
         usual = [name for name in _USUAL if name in shared]
         names = usual if len(usual) > 1 else [n for n in first.getRunningNames() if n in shared][:5]

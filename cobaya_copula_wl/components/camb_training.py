@@ -128,11 +128,12 @@ class CambProblem:
     def _exact(self, point: Array) -> Exact:
         inputs = self.inputs(point)
         path = self.folder / f"{store.digest(inputs)}.npz"
-        if (record := store.load(path)) is None or self._result(record) is None:
+        record = store.load(path) or {}
+        if (result := self._result(record)) is None:
             record = self.camb.run_camb(inputs, self.layout)
             record |= {"names": np.array(list(inputs)), "values": np.array(list(inputs.values()))}
             store.save(path, record)
-        result = self._result(record)
+            result = self._result(record)
         assert result
         if (vector := result.vector) is None:
             return result

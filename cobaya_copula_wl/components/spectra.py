@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from cobaya.input import update_info
 from cobaya.log import LoggedError, NoLogging
 from cobaya.model import Model
 
@@ -15,6 +14,7 @@ from ..lensing.limber import Cosmology, Field, Limber, LineOfSight
 from ..lensing.sources import Sources
 from ..lensing.windows import Windows
 from ..survey.record import Bands
+from .models import build_model
 
 _TODAY = (0.0,)
 _CAMB_MAX_REDSHIFTS = 256
@@ -90,15 +90,12 @@ def camb_model(cosmology: Mapping[str, Any], requirements: Mapping[str, Any]) ->
     """A Cobaya model that has computed `requirements` for one cosmology."""
     extra_args = dict(cosmology)
     params = {name: extra_args.pop(name) for name in ("omch2", "As", "sigma8") if name in cosmology}
-    # Not `get_model`, which would reset the user's log level.
     asks = {"external": lambda _self: 0.0, "requires": copy.deepcopy(requirements)}
     theory = {"camb": {"extra_args": extra_args, "path": "global"}}
     try:
         with NoLogging("CRITICAL"):
-            info = update_info({"params": params, "theory": theory, "likelihood": {"asks": asks}})
-            model = Model(
-                info["params"], info["likelihood"], None, info["theory"], stop_at_error=True
-            )
+            info = {"params": params, "theory": theory, "likelihood": {"asks": asks}}
+            model = build_model(info, stop_at_error=True)
             model.logposterior([])
     except (LoggedError, ValueError, TypeError, *_camb_errors()) as error:
         raise InputError(f"CAMB cannot compute the cosmology {dict(cosmology)}: {error}") from None

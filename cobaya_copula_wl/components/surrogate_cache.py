@@ -51,8 +51,7 @@ def surrogate_for(camb: Any) -> CambSurrogate | None:
         raise InputError(
             f"this run began with the surrogate {previous}, which is no longer in "
             f"{store.cache_folder()} and could not be rebuilt exactly. Restore that cache, or "
-            "start "
-            "afresh from your input with --force."
+            "start afresh from your input with --force."
         )
     return surrogate
 
@@ -181,9 +180,8 @@ def _train(problem: CambProblem, target: Target, key: str) -> CambSurrogate:
         except TrainingError as error:
             raise InputError(
                 f"no surrogate could be trained: {error}. CAMB's results are kept. Raise "
-                "`max_runs` "
-                "to go on; or raise CAMB's accuracy or `tolerance`, narrow the priors, or use "
-                "`camb`."
+                "`max_runs` to go on; or raise CAMB's accuracy or `tolerance`, narrow the priors, "
+                "or use `camb`."
             ) from None
     problem.find_accepted(trained.region)
     summary = (

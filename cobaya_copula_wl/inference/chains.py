@@ -45,3 +45,8 @@ def credible_interval(samples: Any, name: str, level: float) -> tuple[float, flo
         samples.updateSettings({"contours": [level]})
     limit = samples.getMargeStats().parWithName(name).limits[0]
     return float(limit.lower), float(limit.upper)
+
+
+def varies(samples: Any, name: str) -> bool:
+    """Whether a parameter of these GetDist samples moves by more than rounding."""
+    return bool(samples.std(name) > 1e-7 * abs(samples.mean(name)))

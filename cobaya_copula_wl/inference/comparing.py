@@ -18,7 +18,7 @@ from ..components.models import Info, build_model, class_of
 from ..errors import InputError
 from ..survey.record import Survey
 from .best_fit import find_best
-from .chains import chain_samples, credible_interval
+from .chains import chain_samples, credible_interval, varies
 from .covering import coverage
 from .objective import Objective
 from .parallel import detach
@@ -143,11 +143,7 @@ def compare_likelihoods(
     objective = objectives["gaussian"]
     free = [name for name in objective.names if name not in objective.constraints]
     derived = [name for name in objective.derived if not name.endswith("chi2")]
-    names = [
-        name
-        for name in free + derived
-        if samples["gaussian"].std(name) > 1e-7 * abs(samples["gaussian"].mean(name))
-    ]
+    names = [name for name in free + derived if varies(samples["gaussian"], name)]
     summaries = {
         variant: {name: _summary(samples, variant, name) for name in names} for variant in variants
     }
