@@ -50,7 +50,7 @@ def far_data(folder):
     (block,) = info["likelihood"].values()
     block["survey"] = "sato2010_2000deg2"
     mocks = mock(info, at={"Omega_dm": 0.4, "logA": 2.3})
-    columns = band_columns(mocks.bands, mocks.values[0])
+    columns = band_columns(mocks.rows, mocks.values[0])
     save_table(folder / "data.txt", np.column_stack(list(columns.values())), list(columns))
     block["data"] = str(folder / "data.txt")
     return info

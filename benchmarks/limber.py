@@ -18,7 +18,7 @@ from ccl_reference import Universe, random_cosmology, tomographic_sources
 from cobaya_copula_wl.physics.limber import Limber
 from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.physics.windows import Windows
-from cobaya_copula_wl.survey.record import Bands
+from cobaya_copula_wl.survey.record import Rows
 
 
 def seconds(function):
@@ -28,8 +28,8 @@ def seconds(function):
 
 
 def compare(universe, name, sources, edges):
-    bands = Bands.every_pair(sources.n_bins, edges[:-1], edges[1:])
-    limber = Limber(sources, bands.bin1, bands.bin2, Windows.top_hats(bands.ell_min, bands.ell_max))
+    bands = Rows.every_pair(sources.n_bins, edges[:-1], edges[1:])
+    limber = Limber(sources, bands.bin1, bands.bin2, Windows.top_hats(bands.low, bands.high))
     cosmology, centres = universe.ours(limber), np.sqrt(edges[1:] * edges[:-1])
 
     def pyccl():
@@ -53,7 +53,7 @@ def compare(universe, name, sources, edges):
 if __name__ == "__main__":
     universe = Universe(random_cosmology(np.random.default_rng(0), curved=0))
     paper = 72 * np.exp(0.3 * np.arange(-0.5, 10))
-    print("| Sources | Bands | Ours | pyccl | Ratio |\n|---|---|---|---|---|")
+    print("| Sources | Rows | Ours | pyccl | Ratio |\n|---|---|---|---|---|")
     compare(universe, "A plane at z = 1", Sources(np.array([1.0])), paper)
     for bins in (1, 4, 10):
         compare(universe, f"n(z), {bins} bins", tomographic_sources(bins), paper)

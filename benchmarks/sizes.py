@@ -18,7 +18,7 @@ from cobaya_copula_wl.likelihoods.spectra import Spectra
 from cobaya_copula_wl.models import build_model
 from cobaya_copula_wl.physics.sources import smail_sources
 from cobaya_copula_wl.physics.windows import Windows
-from cobaya_copula_wl.survey.record import Bands
+from cobaya_copula_wl.survey.record import Rows
 
 COSMOLOGY = {"H0": 70, "ombh2": 0.022, "omch2": 0.12, "As": 2e-9}
 SOURCES = {"z0": 0.13, "alpha": 2, "beta": 0.78, "bins": 10, "sigma_z": 0.05}
@@ -27,22 +27,20 @@ SOURCES = {"z0": 0.13, "alpha": 2, "beta": 0.78, "bins": 10, "sigma_z": 0.05}
 def write_survey(folder, n_bands):
     """Ten bins: a Gaussian field on a third of the sky, with a common scatter of 1%."""
     edges = np.geomspace(100, 3000, n_bands + 1)
-    bands = Bands.every_pair(10, edges[:-1], edges[1:])
-    windows = Windows.top_hats(bands.ell_min, bands.ell_max)
+    bands = Rows.every_pair(10, edges[:-1], edges[1:])
+    windows = Windows.top_hats(bands.low, bands.high)
     signal = Spectra(bands, windows, smail_sources(**SOURCES), "convergence", k_max=5).at(COSMOLOGY)
     noise, (a, b) = 2e-9 * bands.is_auto, np.triu_indices(10)
     covariance = np.outer(0.01 * signal, 0.01 * signal)
     for band, modes in enumerate(np.diff(edges**2) / 3):
-        rows, t = np.flatnonzero(bands.band == band), np.empty((10, 10))
+        rows, t = np.flatnonzero(bands.group == band), np.empty((10, 10))
         t[a, b] = t[b, a] = (signal + noise)[rows]
         covariance[np.ix_(rows, rows)] += (
             t[a][:, a] * t[b][:, b] + t[a][:, b] * t[b][:, a]
         ) / modes
     name = "cov.txt" if n_bands <= 40 else "cov.npy"
     (np.savetxt if n_bands <= 40 else np.save)(folder / name, covariance)
-    columns = np.c_[
-        bands.bin1 + 1, bands.bin2 + 1, bands.ell_min, bands.ell_max, signal, noise, signal
-    ]
+    columns = np.c_[bands.bin1 + 1, bands.bin2 + 1, bands.low, bands.high, signal, noise, signal]
     np.savetxt(
         folder / "bands.txt", columns, header="bin1 bin2 ell_min ell_max value noise fiducial"
     )

@@ -76,11 +76,11 @@ def covers(density, data, truth):
 
 
 def scattered_wishart(survey, modes, scatter, amplitude, size):
-    bands, rng, sigma = survey.bands, np.random.default_rng(0), np.sqrt(np.log1p(scatter**2))
+    bands, rng, sigma = survey.rows, np.random.default_rng(0), np.sqrt(np.log1p(scatter**2))
     toys, total = np.empty((size, len(bands))), np.empty((len(modes), 4, 4))
-    index = bands.band, bands.bin1, bands.bin2
+    index = bands.group, bands.bin1, bands.bin2
     for toy, factor in zip(toys, amplitude * rng.lognormal(-(sigma**2) / 2, sigma, size)):
-        total[index] = total[bands.band, bands.bin2, bands.bin1] = (
+        total[index] = total[bands.group, bands.bin2, bands.bin1] = (
             factor * survey.fiducial + survey.noise
         )
         drawn = [stats.wishart.rvs(n, t / n, random_state=rng) for n, t in zip(modes, total)]
@@ -151,7 +151,7 @@ def band_widths():
         recipe = {key: x for key, x in RECIPE.items() if key != "patch_area"}
         survey = forecast(recipe | {"bands": RECIPE["bands"] | {"number": round(17 * 0.3 / width)}})
         toys = mock(input_for(survey, "Copula"), "copula", {"wl_m": 0}, 3000).values
-        gaussian, *others = row(f"{width} ({len(survey.bands)})", survey, 1, toys, three)
+        gaussian, *others = row(f"{width} ({len(survey.rows)})", survey, 1, toys, three)
         for name, found in zip(three[1:], others):
             gaps = (found - gaussian) / gaussian.std()
             print(

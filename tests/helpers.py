@@ -15,7 +15,7 @@ from cobaya_copula_wl.likelihoods.spectra import Spectra
 from cobaya_copula_wl.physics.covariance import gaussian_covariance
 from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.physics.windows import Windows
-from cobaya_copula_wl.survey.record import Bands
+from cobaya_copula_wl.survey.record import Rows
 
 ROOT = Path(__file__).parents[1]
 INPUTS = ROOT / "input_yamls"
@@ -36,15 +36,15 @@ def three_bins():
     """The columns and covariance of a Gaussian field in three bins and four bands."""
     sources = Sources(Z, np.array([bump(0.5), bump(0.9), bump(1.3)]))
     edges = np.array([100.0, 200, 400, 700, 1000])
-    bands = Bands.every_pair(3, edges[:-1], edges[1:])
-    windows = Windows.top_hats(bands.ell_min, bands.ell_max)
+    bands = Rows.every_pair(3, edges[:-1], edges[1:])
+    windows = Windows.top_hats(bands.low, bands.high)
     signal = Spectra(bands, windows, sources, "convergence").at(COSMOLOGY | QUICK_CAMB)
     noise = 1e-9 * bands.is_auto
     modes = 2e-3 * np.diff(edges**2)
     covariance = gaussian_covariance((signal + noise).reshape(6, 4), modes).reshape(24, 24)
     value = np.random.default_rng(1).multivariate_normal(signal, covariance)
     columns = {"bin1": bands.bin1 + 1, "bin2": bands.bin2 + 1}
-    columns |= {"ell_min": bands.ell_min, "ell_max": bands.ell_max}
+    columns |= {"ell_min": bands.low, "ell_max": bands.high}
     columns |= {"value": value, "noise": noise, "fiducial": signal}
     return columns, covariance, np.c_[Z, sources.n.T]
 

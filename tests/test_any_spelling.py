@@ -48,7 +48,7 @@ def ln_l(path, **options):
     """Under both densities, of a prediction that uses every table."""
     survey = load_survey(path, **options)
     depth = survey.sources.mean_z + survey.shift_modes @ [1.0, -0.5]
-    theory = toy_power(depth, survey.bands.bin1, survey.bands.bin2)
+    theory = toy_power(depth, survey.rows.bin1, survey.rows.bin2)
     theory *= survey.windows.weights @ (1 / survey.windows.ell)
     data = survey.value[survey.kept]
     return [

@@ -14,7 +14,7 @@ from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.physics.windows import Windows
 from cobaya_copula_wl.survey import parts
 from cobaya_copula_wl.survey.checks import check_fiducial
-from cobaya_copula_wl.survey.record import Bands, Survey
+from cobaya_copula_wl.survey.record import Rows, Survey
 
 TWO_BINS = ROOT / "tests" / "released" / "0.1.0" / "my_survey"
 NAMES = ["two bins", "lsst_y1", "hsc_y1", "kids1000"]
@@ -53,15 +53,15 @@ def assert_accepted(survey):
 
 
 def matrices(survey, column):
-    bands, n = survey.bands, survey.sources.n_bins
-    table = np.zeros((bands.band.max() + 1, n, n))
-    table[bands.band, bands.bin1, bands.bin2] = table[bands.band, bands.bin2, bands.bin1] = column
+    bands, n = survey.rows, survey.sources.n_bins
+    table = np.zeros((bands.group.max() + 1, n, n))
+    table[bands.group, bands.bin1, bands.bin2] = table[bands.group, bands.bin2, bands.bin1] = column
     return table
 
 
 def modes(survey):
     """Of each band, from the variance of the first bin."""
-    first = (survey.bands.bin1 == 0) & survey.bands.is_auto
+    first = (survey.rows.bin1 == 0) & survey.rows.is_auto
     return (2 * (survey.fiducial + survey.noise) ** 2 / survey.covariance.diagonal())[first]
 
 
@@ -74,9 +74,9 @@ def simulate(survey, rng, size, amplitude=1.0):
             for nu, t in zip(np.maximum(modes(survey), len(total[0]) + 1), total)
         ]
     )
-    bands = survey.bands
+    bands = survey.rows
     common = amplitude * survey.fiducial * rng.normal(0, 0.1, (size, 1))
-    return draws[bands.band, :, bands.bin1, bands.bin2].T - survey.noise + common
+    return draws[bands.group, :, bands.bin1, bands.bin2].T - survey.noise + common
 
 
 def from_realisations(survey, realisations):
@@ -85,8 +85,8 @@ def from_realisations(survey, realisations):
 
 
 def gaussian_covariance(survey, total):
-    t, bands = matrices(survey, total), survey.bands
-    k, a, b = bands.band[:, None], bands.bin1[:, None], bands.bin2[:, None]
+    t, bands = matrices(survey, total), survey.rows
+    k, a, b = bands.group[:, None], bands.bin1[:, None], bands.bin2[:, None]
     products = t[k, a, a.T] * t[k, b, b.T] + t[k, a, b.T] * t[k, b, a.T]
     return products * (k == k.T) / modes(survey)[k]
 
@@ -96,7 +96,7 @@ def covariance_in_order(survey, rows):
 
 
 def autos_first(bands):
-    return np.lexsort((bands.band, bands.bin2, bands.bin1, ~bands.is_auto))
+    return np.lexsort((bands.group, bands.bin2, bands.bin1, ~bands.is_auto))
 
 
 def test_mocks_far_from_the_fiducial_are_accepted(survey):
@@ -105,20 +105,20 @@ def test_mocks_far_from_the_fiducial_are_accepted(survey):
         for value in (amplitude * survey.fiducial, *simulate(survey, rng, 4, amplitude)):
             assert_accepted(replace(survey, value=value))
     for tilt in (-0.3, 0.3):
-        assert_accepted(replace(survey, value=survey.fiducial * (survey.bands.ell / 500) ** tilt))
+        assert_accepted(replace(survey, value=survey.fiducial * (survey.rows.centre / 500) ** tilt))
     assert_accepted(replace(survey, value=0 * survey.value))
 
 
 def test_covariances_of_few_realisations_are_accepted(survey):
     rng = np.random.default_rng(1)
-    for _ in range(2 if len(survey.bands) > 100 else 10):
-        sampled = from_realisations(survey, simulate(survey, rng, len(survey.bands) + 5))
+    for _ in range(2 if len(survey.rows) > 100 else 10):
+        sampled = from_realisations(survey, simulate(survey, rng, len(survey.rows) + 5))
         assert_accepted(sampled)
         assert_accepted(replace(sampled, realisations=None))
 
 
 def test_covariances_that_are_not_a_gaussian_fields_are_accepted(survey):
-    bands, signal, full = survey.bands, survey.fiducial, survey.covariance
+    bands, signal, full = survey.rows, survey.fiducial, survey.covariance
     calibration = [
         0.05 * signal * ((bands.bin1 == i) * 1 + (bands.bin2 == i))
         for i in range(survey.sources.n_bins)
@@ -139,8 +139,8 @@ def test_covariances_that_are_not_a_gaussian_fields_are_accepted(survey):
 
 def two_planes(matrix, edges, f_sky=0.1, noise=0.0):
     """Planes at z = 0.15 and 1.5, whose spectra are `matrix` times 1e-6 / ell."""
-    bands = Bands.every_pair(2, edges[:-1], edges[1:])
-    windows, kept = Windows.top_hats(bands.ell_min, bands.ell_max), np.ones(len(bands), dtype=bool)
+    bands = Rows.every_pair(2, edges[:-1], edges[1:])
+    windows, kept = Windows.top_hats(bands.low, bands.high), np.ones(len(bands), dtype=bool)
     signal = np.array(matrix)[bands.bin1, bands.bin2] * (windows.weights @ (1e-6 / windows.ell))
     noise = noise * bands.is_auto
     covariance = of_a_gaussian_field((signal + noise).reshape(3, -1), f_sky * np.diff(edges**2))
@@ -156,7 +156,7 @@ def test_a_cross_spectrum_that_alignments_make_negative_is_accepted():
 
 def test_a_marginalised_calibration_that_dominates_the_errors_is_accepted():
     survey = two_planes([[0.02, 0.03], [0.03, 1]], np.geomspace(300, 1500, 4), 0.4, noise=4e-10)
-    bands = survey.bands
+    bands = survey.rows
     shifts = [0.02 * survey.value * ((bands.bin1 == i) * 1 + (bands.bin2 == i)) for i in (0, 1)]
     covariance = survey.covariance + sum(np.outer(x, x) for x in shifts)
     assert_accepted(replace(survey, covariance=covariance))
@@ -184,10 +184,10 @@ def test_a_null_test_on_white_maps_is_accepted():
 
 def test_shuffled_and_cut_rows_are_accepted(survey):
     rng = np.random.default_rng(2)
-    rows = rng.permutation(len(survey.bands))
+    rows = rng.permutation(len(survey.rows))
     shuffled = replace(
         covariance_in_order(survey, rows),
-        bands=survey.bands.take(rows),
+        rows=survey.rows.take(rows),
         windows=survey.windows.take(rows),
         **{name: getattr(survey, name)[rows] for name in ("value", "noise", "fiducial")},
     )
@@ -195,13 +195,13 @@ def test_shuffled_and_cut_rows_are_accepted(survey):
     for share in (0.8, 0.3):
         assert_accepted(replace(shuffled, kept=rng.random(len(rows)) < share))
     assert_accepted(replace(shuffled, kept=rows == 0))
-    assert_accepted(replace(shuffled, kept=~shuffled.bands.is_auto))
+    assert_accepted(replace(shuffled, kept=~shuffled.rows.is_auto))
 
 
 def test_n_body_patches_are_accepted_unless_their_noise_is_left_in(shared):
     file, rng = np.load(shared / "nbody" / "bigbox.npz"), np.random.default_rng(3)
     edges, power = file["ell_edges"], file["dl"] * 2 * np.pi / (file["ell"] * (file["ell"] + 1))
-    bands = Bands.every_pair(1, edges[:-1], edges[1:])
+    bands = Rows.every_pair(1, edges[:-1], edges[1:])
     windows, kept = Windows.top_hats(edges[:-1], edges[1:]), np.ones(8, dtype=bool)
     for z, by_noise in zip(file["zs"], power):
         for n_gal, patches in zip(file["ngal"], by_noise):
@@ -219,14 +219,14 @@ def test_n_body_patches_are_accepted_unless_their_noise_is_left_in(shared):
 
 
 def test_a_covariance_in_another_order_is_refused_and_the_order_named(survey):
-    bands = survey.bands
+    bands = survey.rows
     assert_refused(covariance_in_order(survey, autos_first(bands)), "in the order 1x1, 2x2, ")
-    by_ell = np.lexsort((bands.bin2, bands.bin1, bands.band))
+    by_ell = np.lexsort((bands.bin2, bands.bin1, bands.group))
     assert_refused(covariance_in_order(survey, by_ell), "in the order 1x1, 1x2, .*by ell first")
     at_random = np.random.default_rng(4).permutation(len(bands))
     assert_refused(covariance_in_order(survey, at_random), "covariance does not match the rows")
     if survey.sources.n_bins > 2:  # as HSC's own files differ from one another
-        by_column = np.lexsort((bands.band, bands.bin1, bands.bin2))
+        by_column = np.lexsort((bands.group, bands.bin1, bands.bin2))
         assert_refused(covariance_in_order(survey, by_column), "order 1x1, 1x2, 2x2, 1x3")
 
 
@@ -238,7 +238,7 @@ def test_other_orders_of_the_covariance():
     rows[[3, 12]] = rows[[12, 3]]
     assert_refused(covariance_in_order(lsst, rows.ravel()), r"row 46 \(bins 1 x 4.* in row 181")
     two = loaded(TWO_BINS)
-    realisations = simulate(two, np.random.default_rng(5), 150)[:, autos_first(two.bands)]
+    realisations = simulate(two, np.random.default_rng(5), 150)[:, autos_first(two.rows)]
     with pytest.raises(InputError, match=r"realisations do not match .* 1x1, 2x2, 1x2"):
         load_survey(from_realisations(two, realisations))
 
@@ -246,7 +246,7 @@ def test_other_orders_of_the_covariance():
 def test_noise_left_in_the_data_or_the_realisations_is_refused(survey):
     rng = np.random.default_rng(6)
     assert_refused(replace(survey, value=survey.value + survey.noise), "values seem to include")
-    noisy = simulate(survey, rng, 2 * len(survey.bands) + 50) + survey.noise
+    noisy = simulate(survey, rng, 2 * len(survey.rows) + 50) + survey.noise
     assert_refused(from_realisations(survey, noisy), "set `realisations_include_noise: true`")
     with pytest.raises(InputError, match="the fiducial seems to include the noise"):
         load_survey(replace(survey, fiducial=survey.fiducial + survey.noise))
@@ -269,14 +269,14 @@ def test_noise_left_in_the_data_or_the_realisations_is_refused(survey):
 )
 def test_one_part_of_a_survey_file_in_other_units_is_refused(units, odd, message):
     two = loaded(TWO_BINS)
-    bands, factor = two.bands, two.bands.ell * (two.bands.ell + 1) / (2 * np.pi)
+    bands, factor = two.rows, two.rows.centre * (two.rows.centre + 1) / (2 * np.pi)
 
     def write(odd):
         def scale(name):
             return factor if (units == "dl") != (name == odd) else np.ones(15)
 
         columns = {"bin1": bands.bin1 + 1, "bin2": bands.bin2 + 1}
-        columns |= {"ell_min": bands.ell_min, "ell_max": bands.ell_max}
+        columns |= {"ell_min": bands.low, "ell_max": bands.high}
         columns |= {x: getattr(two, x) * scale(x) for x in ("value", "noise", "fiducial")}
         covariance = two.covariance * np.outer(scale("covariance"), scale("covariance"))
         return write_survey("a", columns, covariance, [0.5, 1.1], units=units)
@@ -295,17 +295,17 @@ def test_an_inverse_covariance_is_named(survey):
 
 
 def test_windows_in_another_order_are_refused(survey):
-    rows = np.arange(len(survey.bands))
+    rows = np.arange(len(survey.rows))
     rows[[1, 2]] = 2, 1
     assert_refused(replace(survey, windows=survey.windows.take(rows)), "window of row 2 .* order")
-    shifted = np.where(survey.bands.band > 0, np.arange(len(rows)) - 1, np.arange(len(rows)))
+    shifted = np.where(survey.rows.group > 0, np.arange(len(rows)) - 1, np.arange(len(rows)))
     assert_refused(replace(survey, windows=survey.windows.take(shifted)), "in another band")
 
 
 def test_a_wide_band_named_by_its_centre_is_not_taken_for_its_narrow_neighbour():
     low, high = np.array([100.0, 1000]), np.array([1000.0, 1100])
     centres, value = np.sqrt(low * high), np.array([7e-10, 2e-10])
-    bands, windows = Bands.every_pair(1, centres, centres), Windows.top_hats(low, high)
+    bands, windows = Rows.every_pair(1, centres, centres), Windows.top_hats(low, high)
     plane, kept = Sources(np.ones(1)), np.ones(2, dtype=bool)
     assert_accepted(Survey("a", bands, windows, plane, value, np.diag(value**2 / 100), kept))
 
@@ -330,11 +330,11 @@ def test_a_fiducial_that_comes_later_is_checked_then():
 def test_noise_values_or_sources_in_another_order_are_refused(request):
     kids = named("kids1000", request)
     reverse = kids.noise.copy()
-    reverse[kids.bands.is_auto] = kids.noise[kids.bands.is_auto].reshape(5, 8)[::-1].ravel()
+    reverse[kids.rows.is_auto] = kids.noise[kids.rows.is_auto].reshape(5, 8)[::-1].ravel()
     with pytest.raises(InputError, match="Check the order of `n_gal`"):
         load_survey(replace(kids, noise=reverse))
     with pytest.raises(InputError, match=r"values do not match the fiducial.* 1x1, 2x2, 3x3"):
-        load_survey(replace(kids, value=kids.value[autos_first(kids.bands)]))
+        load_survey(replace(kids, value=kids.value[autos_first(kids.rows)]))
     lsst = loaded("lsst_y1")
     backwards = Sources(lsst.sources.z, lsst.sources.n[::-1])
     assert_refused(replace(lsst, sources=backwards), "sources are probably in another order")
@@ -352,7 +352,7 @@ def test_noise_values_or_sources_in_another_order_are_refused(request):
         ("windows", lambda w: w.take(np.arange(5)), "windows are 5 x"),
         ("sources", lambda s: Sources(s.z, s.n[:1]), "bin 2, but the sources have 1"),
         ("sources", lambda s: Sources(s.z, s.n.T), "bins by redshifts"),
-        ("bands", lambda b: b.take(np.r_[0, 0:14]), "duplicates"),
+        ("rows", lambda b: b.take(np.r_[0, 0:14]), "duplicates"),
         ("field", lambda f: "Shear", "Did you mean 'shear'"),
         ("psf", lambda _: np.ones((15, 3)), "3 templates by 15"),
         ("shift_modes", lambda _: np.eye(3), "2 source bins by modes"),
@@ -388,7 +388,7 @@ def test_edits_in_place_are_caught_on_loading_and_saving():
     with pytest.raises(InputError, match="Give both triangles"):
         load_survey(edited)
     edited = load_survey(TWO_BINS)
-    edited.bands.ell_min[1], edited.bands.ell_max[1] = 100, edited.bands.ell_max[0]
+    edited.rows.group[1] = edited.rows.group[0]
     with pytest.raises(InputError, match="duplicates"):
         load_survey(edited)
     edited = load_survey(TWO_BINS)

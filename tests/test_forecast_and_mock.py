@@ -141,7 +141,7 @@ def test_mock_refuses_what_it_cannot_honour(options, message):
 
 def test_in_maps_a_cross_spectrum_keeps_the_noise_of_autos_that_are_cut():
     survey = load_survey(write_survey("a", area=AREA))
-    crosses = ~survey.bands.is_auto
+    crosses = ~survey.rows.is_auto
     info = amplitude_input(replace(survey, kept=crosses), GAUSSIAN)
     values = mock(info, "gaussian-maps", size=400).values
     expected = np.sqrt(survey.covariance.diagonal()[crosses])

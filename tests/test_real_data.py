@@ -73,9 +73,9 @@ def test_a_failed_download_leaves_nothing(shared, serve, monkeypatch, fault):
 def test_the_hsc_covariance_lines_up_with_its_band_powers(packages):
     """A Gaussian field with HSC's own mode counts has nearly the published variances."""
     survey = load_survey("hsc_y1", packages)
-    bands, total = survey.bands, np.empty((6, 4, 4))
-    total[bands.band, bands.bin1, bands.bin2] = survey.fiducial + survey.noise
-    a, b = (total[bands.band, i, i] for i in (bands.bin1, bands.bin2))
+    bands, total = survey.rows, np.empty((6, 4, 4))
+    total[bands.group, bands.bin1, bands.bin2] = survey.fiducial + survey.noise
+    a, b = (total[bands.group, i, i] for i in (bands.bin1, bands.bin2))
     modes = (a * b + (survey.fiducial + survey.noise) ** 2) / survey.covariance.diagonal()
     by_band = modes.reshape(10, 6)
     assert np.abs(by_band / by_band.mean(axis=0) - 1).max() < 0.25

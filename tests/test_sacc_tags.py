@@ -88,14 +88,14 @@ def test_pairs_whose_ell_differ_slightly_share_their_bands(drift, window):
     save_survey(survey, "copy")
     labels = np.outer(1 + drift * np.arange(6), CENTRES).ravel()
     for each in (survey, load_survey("copy")):
-        np.testing.assert_array_equal(each.bands.band, np.tile(range(4), 6))
+        np.testing.assert_array_equal(each.rows.group, np.tile(range(4), 6))
         predicted_ell = each.windows.weights @ each.windows.ell
         np.testing.assert_allclose(predicted_ell, np.tile(CENTRES, 6) if window else labels)
 
 
 def test_pairs_with_other_bands_are_not_joined():
     survey = reopened(pipeline_file(drift=0.04, window=False))
-    assert len(set(survey.bands.band)) == 24
+    assert len(set(survey.rows.group)) == 24
 
 
 def test_a_data_table_may_have_the_files_own_ell():

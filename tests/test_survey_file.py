@@ -140,5 +140,5 @@ def test_the_papers_surveys_have_the_expected_shapes():
     ]  # from a separate calculation
     np.testing.assert_allclose(small.value**2 / small.covariance.diagonal(), shapes, rtol=0.03)
     np.testing.assert_allclose(large.covariance[7:, 7:], small.covariance / 80, rtol=1e-3)
-    np.testing.assert_allclose(large.bands.ell, 72 * np.exp(0.3 * np.arange(-7, 10)), rtol=1e-6)
+    np.testing.assert_allclose(large.rows.centre, 72 * np.exp(0.3 * np.arange(-7, 10)), rtol=1e-6)
     assert np.count_nonzero(large.covariance[:7]) == 7

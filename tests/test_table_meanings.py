@@ -151,7 +151,7 @@ def test_bins_may_count_from_zero_and_the_log_says_so(caplog):
     from_zero = columns | {name: columns[name] - 1 for name in ("bin1", "bin2")}
     with caplog.at_level(logging.INFO):
         survey = load_survey(write_survey("a", from_zero), cuts=[{"bins": [1, 1], "ell_max": 0}])
-    assert survey.bands.bin2.tolist() == np.repeat([0, 1, 2, 1, 2, 2], 4).tolist()
+    assert survey.rows.bin2.tolist() == np.repeat([0, 1, 2, 1, 2, 2], 4).tolist()
     assert survey.kept.tolist() == [False] * 4 + [True] * 20
     assert "numbered from 0" in caplog.text
 

@@ -111,8 +111,8 @@ def test_the_fields_usual_slips():
         ),
         "errors are far too large": (columns, covariance * np.outer(factor, factor)),
         "correlation matrix": (columns, covariance / np.outer(sigma, sigma)),
-        "row 24 .* duplicates the band in row 1": (twice, covariance),
-        "row 21 .* duplicates the band in row 5": (swapped, covariance),
+        "row 24 .* duplicates row 1": (twice, covariance),
+        "row 21 .* duplicates row 5": (swapped, covariance),
         "bins run from 0 to 3": (columns | {"bin1": columns["bin1"] - 1}, covariance),
     }
     for message, arguments in cases.items():

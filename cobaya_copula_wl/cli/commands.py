@@ -73,7 +73,7 @@ def check(args: Namespace) -> None:
 
 def _save_survey(survey: Any, args: Namespace) -> None:
     path = api.save_survey(survey, args.output, args.force)
-    print(f"Wrote {len(survey.bands)} band powers. Use them with `survey: {path}`.")
+    print(f"Wrote {len(survey.rows)} band powers. Use them with `survey: {path}`.")
 
 
 def forecast(args: Namespace) -> None:
@@ -103,7 +103,7 @@ def mock(args: Namespace) -> None:
     mocks = api.mock(_input(args), args.draw_from, at, size, args.seed, args.area, args.likelihood)
     with replacing(args.output) as path:
         if args.size is None:
-            columns = band_columns(mocks.bands, mocks.values[0])
+            columns = band_columns(mocks.rows, mocks.values[0])
             save_table(path, np.column_stack(list(columns.values())), list(columns))
         else:
             save_table(path, mocks.values)

@@ -126,7 +126,7 @@ def toy_realisations(objective: Objective, draw_from: str, path: str | Path | No
         return None
     like = lensing_likelihood(objective.model)
     if path is not None:
-        bands = like.survey.bands.take(np.flatnonzero(like.survey.kept))
+        bands = like.survey.rows.take(np.flatnonzero(like.survey.kept))
         return read_realisations(Path(path), len(bands), bands)
     if like.survey.realisations is None:
         raise InputError("the survey has no realisations: name a file of them")

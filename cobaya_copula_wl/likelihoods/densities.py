@@ -25,7 +25,7 @@ def gaussian_density(survey: Survey) -> Gaussian:
 
 def copula_rows(survey: Survey) -> Array:
     """The kept rows, then the cut auto spectra that set the width of a kept cross spectrum."""
-    keys = survey.bands.keys.tolist()
+    keys = survey.rows.keys.tolist()
     kept = np.flatnonzero(survey.kept)
     needed = {(keys[row][0], b, b) for row in kept for b in keys[row][1:]}
     extra = [row for row in np.flatnonzero(~survey.kept) if tuple(keys[row]) in needed]
@@ -34,9 +34,9 @@ def copula_rows(survey: Survey) -> Array:
 
 def band_matrices(survey: Survey) -> BandMatrices:
     """Bins are ranked by mean redshift, so that their numbering does not matter."""
-    bands = survey.bands.take(copula_rows(survey))
+    bands = survey.rows.take(copula_rows(survey))
     depth = np.argsort(np.argsort(survey.sources.mean_z, kind="stable"))
-    return BandMatrices(bands.band, depth[bands.bin1], depth[bands.bin2], survey.kept.sum())
+    return BandMatrices(bands.group, depth[bands.bin1], depth[bands.bin2], survey.kept.sum())
 
 
 def copula_density(
@@ -59,10 +59,10 @@ def copula_density(
     density: Copula | None = None
     if not common_mode:
         choice = "no common mode, as asked"
-    elif not noise.any() and survey.bands.is_auto[rows].all():
+    elif not noise.any() and survey.rows.is_auto[rows].all():
         # Then the copula already scales as it should, and is the paper's.
         choice = "no common mode, which auto spectra without noise do not need"
-    elif (mode := find_common_mode(covariance, fiducial, survey.bands.take(rows).band)) is None:
+    elif (mode := find_common_mode(covariance, fiducial, survey.rows.take(rows).group)) is None:
         choice = "no common mode, since the covariance shows none"
     else:
         try:
@@ -88,13 +88,13 @@ def _explained(survey: Survey, marginal: str) -> Iterator[None]:
         yield
     except TooFewModes as error:
         raise InputError(
-            f"the band at ell = {survey.bands.ell[rows[error.row]]:.5g} has too few modes for its "
-            "source bins: its errors are too large for a positive definite matrix of that size. "
-            "Check that the noise is each bin's own, and not that of all galaxies. If it is, "
+            f"the band at ell = {survey.rows.centre[rows[error.row]]:.5g} has too few modes for "
+            "its source bins: its errors are too large for a positive definite matrix of that "
+            "size. Check that the noise is each bin's own, and not that of all galaxies. If it is, "
             "merge bands or bins, or cut the band."
         ) from None
     except UnreachableCorrelation as error:
-        first, second = (survey.bands.describe(rows[row]) for row in error.rows)
+        first, second = (survey.rows.describe(rows[row]) for row in error.rows)
         raise InputError(
             f"the covariance gives {first} and {second} a correlation of {error.wanted:.2f}, but "
             f"with so few modes a copula with {marginal} marginals would give them "
@@ -114,10 +114,10 @@ def check_measured(survey: Survey) -> None:
 
 
 def swapped_density(survey: Survey, marginal: str = "gamma") -> SwappedCopula:
-    if (cross := survey.kept & ~survey.bands.is_auto).any():
+    if (cross := survey.kept & ~survey.rows.is_auto).any():
         raise InputError(
             "the sato2010 convention takes auto spectra only, but "
-            f"{survey.bands.describe(cross.argmax())} is a cross spectrum"
+            f"{survey.rows.describe(cross.argmax())} is a cross spectrum"
         )
     noise, fiducial = (column[survey.kept] for column in _noise_and_fiducial(survey))
     _check_definite(
@@ -156,7 +156,7 @@ def _noise_and_fiducial(survey: Survey) -> tuple[Array, Array]:
 
 def _check_definite(survey: Survey, matrices: BandMatrices, power: Array, what: str) -> None:
     if (row := matrices.indefinite_row(power)) is not None:
-        ell = survey.bands.ell[copula_rows(survey)[row]]
+        ell = survey.rows.centre[copula_rows(survey)[row]]
         raise InputError(
             f"in the band at ell = {ell:.5g}, {what} is not positive definite. "
             "The copula needs that. Check the noise, merge bands or cut this one, "

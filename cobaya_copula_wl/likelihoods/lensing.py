@@ -16,7 +16,7 @@ from ..stats.marginals import MARGINALS
 from ..survey.checks import check_fiducial
 from ..survey.loading import DOWNLOADED
 from ..survey.options import OPTIONS
-from ..survey.record import MAX_ELL, Bands, Survey
+from ..survey.record import MAX_ELL, Rows, Survey
 from . import densities
 from .base import BandPowerLikelihood, ending_the_run
 from .nonlinear import check_feedback
@@ -75,14 +75,14 @@ class LensingLikelihood(BandPowerLikelihood):
 
     def _spectra_of(self, rows: Array) -> Spectra:
         survey: Survey = self.survey
-        bands, windows = survey.bands.take(rows), survey.windows.take(rows)
+        bands, windows = survey.rows.take(rows), survey.windows_of(rows)
         return Spectra(bands, windows, survey.sources, survey.field, survey.ia_pivot, self._k_max)
 
     def with_fiducial(self) -> Survey:
         """The survey, with any fiducial cosmology turned into band powers."""
         survey: Survey = self.survey
         if survey.fiducial is None and survey.fiducial_cosmology:
-            spectra = self._spectra_of(np.arange(len(survey.bands)))
+            spectra = self._spectra_of(np.arange(len(survey.rows)))
             fiducial = spectra.at(survey.fiducial_cosmology)
             self.survey = check_fiducial(replace(survey, fiducial=fiducial))
         return self.survey
@@ -100,8 +100,8 @@ class LensingLikelihood(BandPowerLikelihood):
         ell, n = settings.numbers(np.asarray(ell).tolist(), "ell"), survey.sources.n_bins
         if ell.min() < 1 or ell.max() > MAX_ELL:
             raise InputError(f"ell must lie between 1 and {MAX_ELL:g}")
-        bands = Bands.every_pair(n, ell, ell)
-        windows = Windows.top_hats(bands.ell_min, bands.ell_max)
+        bands = Rows.every_pair(n, ell, ell)
+        windows = Windows.top_hats(bands.low, bands.high)
         spectra = Spectra(bands, windows, survey.sources, survey.field, survey.ia_pivot)
         pairs = self._predict_with(spectra, survey, np.arange(0)).reshape(-1, len(ell))
         matrix, (a, b) = np.empty((n, n, len(ell))), np.triu_indices(n)
@@ -176,6 +176,7 @@ class CopulaLikelihood(LensingLikelihood):
     common_mode: bool
 
     def _density(self) -> tuple[Density, Array]:
+        self.survey.rows.take(self.survey.kept).require_bands("CopulaLikelihood")
         self.convention = settings.choice(self.convention, "convention", ("standard", "sato2010"))
         self.marginal = settings.choice(self.marginal, "marginal", MARGINALS)
         densities.check_copula_inputs(self.survey)

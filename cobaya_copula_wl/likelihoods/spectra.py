@@ -17,7 +17,7 @@ from ..models import build_model, with_plain_camb
 from ..physics.limber import Cosmology, Field, Limber, LineOfSight
 from ..physics.sources import Sources
 from ..physics.windows import Windows
-from ..survey.record import Bands
+from ..survey.record import Rows
 from .nonlinear import check_feedback
 
 _TODAY = (0.0,)
@@ -29,11 +29,11 @@ _HIGHEST_K = 1000  # in 1/Mpc: there one run of CAMB takes half a minute
 _SAME_REDSHIFT = 1e-4  # Cobaya merges redshifts that agree to five digits
 
 
-def default_k_max(bands: Bands, sources: Sources) -> float:
+def default_k_max(bands: Rows, sources: Sources) -> float:
     """Far enough, in 1/Mpc, that a power law beyond it is good to about 0.1% in C_ell."""
     z = np.minimum(sources.mean_z[bands.bin1], sources.mean_z[bands.bin2])
     rough_distance = 4400 * z / (1 + 0.32 * z)
-    typical_k = np.max(bands.ell / rough_distance)
+    typical_k = np.max(bands.centre / rough_distance)
     # CAMB's time grows as k_max. Past 50/Mpc, P(k) is near enough a power law for half the margin.
     return float(5 * max(min(np.ceil(2 * typical_k), 10), np.ceil(typical_k)))
 
@@ -43,7 +43,7 @@ class Spectra:
 
     def __init__(
         self,
-        bands: Bands,
+        bands: Rows,
         windows: Windows,
         sources: Sources,
         field: Field,
@@ -56,8 +56,8 @@ class Spectra:
         self.k_max = k_max or self.default_k_max
         if not k_max and self.k_max > _HIGHEST_K:
             raise InputError(
-                f"ell = {bands.ell.max():.5g} needs P(k) to k = {self.k_max:g}/Mpc, past the limit "
-                f"of {_HIGHEST_K}. Cut those bands, or set `k_max` to accept a power law beyond it."
+                f"ell = {bands.centre.max():.5g} needs P(k) to k = {self.k_max:g}/Mpc, past the "
+                f"limit of {_HIGHEST_K}. Cut those bands, or set `k_max` to accept a power law."
             )
         self._sights: deque[tuple[Array, float, LineOfSight]] = deque(maxlen=_REMEMBERED)
         self._nonlinear = nonlinear

@@ -1,4 +1,4 @@
-"""Band windows: how a spectrum C_ell becomes band powers."""
+"""Windows: how the spectra C_ell become the rows of a data vector."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +13,38 @@ _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Band power r is the sum over l of weights[r, l] C(ell[l]). Nothing is renormalised."""
+    """Row r is the sum over l of weights[r, l] C_EE(ell[l]). Nothing is renormalised.
+
+    `b_weights` are the same for C_BB, if any row sees B modes.
+    """
 
     ell: Array
     weights: sparse.csr_array
+    b_weights: sparse.csr_array | None = None
+
+    @classmethod
+    def empty(cls, rows: int) -> "Windows":
+        return cls(np.empty(0), sparse.csr_array((rows, 0)))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Windows"]) -> "Windows":
+        """The rows of each part in turn, on the multipoles of them all."""
+        ell = np.unique(np.concatenate([part.ell for part in parts]))
+
+        def stack(matrices: Sequence[sparse.csr_array | None]) -> sparse.csr_array:
+            widened = []
+            for part, own in zip(parts, matrices):
+                shape = (part.weights.shape[0], len(ell))
+                if own is None:
+                    widened.append(sparse.csr_array(shape))
+                else:
+                    columns = ell.searchsorted(part.ell)[own.indices]
+                    widened.append(sparse.csr_array((own.data, columns, own.indptr), shape))
+            return sparse.vstack(widened, format="csr")
+
+        b_weights = [part.b_weights for part in parts]
+        sees_b = any(x is not None for x in b_weights)
+        return cls(ell, stack([x.weights for x in parts]), stack(b_weights) if sees_b else None)
 
     @classmethod
     def from_rows(cls, rows: Sequence[tuple[Array, Array]]) -> "Windows":
@@ -42,12 +70,22 @@ class Windows:
         """The windows of these rows, on the multipoles that they use."""
         weights = self.weights[rows]
         weights.eliminate_zeros()
-        used = np.unique(weights.indices)
-        return Windows(self.ell[used], weights[:, used])
+        if self.b_weights is None:
+            used = np.unique(weights.indices)
+            return Windows(self.ell[used], weights[:, used])
+        b_weights = self.b_weights[rows]
+        used = np.union1d(weights.indices, b_weights.indices)
+        return Windows(self.ell[used], weights[:, used], b_weights[:, used])
 
     def scaled(self, by_row: Array | float = 1.0, by_ell: Array | float = 1.0) -> "Windows":
-        weights = self.weights * np.reshape(by_row, (-1, 1)) * np.reshape(by_ell, (1, -1))
-        return Windows(self.ell, sparse.csr_array(weights))
+        """With each weight multiplied by a factor for its row, and one for its multipole."""
+
+        def scale(weights: sparse.csr_array) -> sparse.csr_array:
+            product = weights * np.reshape(by_row, (-1, 1)) * np.reshape(by_ell, (1, -1))
+            return sparse.csr_array(product)
+
+        b_weights = None if self.b_weights is None else scale(self.b_weights)
+        return Windows(self.ell, scale(self.weights), b_weights)
 
     def of_dl(self) -> "Windows":
         """The same averages, taken of ell (ell + 1) C_ell / 2 pi."""

@@ -16,7 +16,7 @@ def calibration(result: Calibration) -> Figure:
     assert (
         survey.realisations is not None and survey.fiducial is not None and survey.noise is not None
     )
-    autos = np.flatnonzero(survey.bands.is_auto)
+    autos = np.flatnonzero(survey.rows.is_auto)
     shown = np.unique(autos[[0, len(autos) // 2, -1]])
     figure, (top, bottom) = panels_figure(2, 3, (4.0, 3.2))
     for axis in top[len(shown) :]:
@@ -36,7 +36,7 @@ def calibration(result: Calibration) -> Figure:
             axis.plot(
                 values, stats.norm.pdf(q) / np.gradient(values, q), label=name, **line_style(i)
             )
-        title = rf"Bin {survey.bands.bin1[row] + 1}, $\ell$ = {survey.bands.ell[row]:.0f}"
+        title = rf"Bin {survey.rows.bin1[row] + 1}, $\ell$ = {survey.rows.centre[row]:.0f}"
         axis.set(
             title=title,
             xlabel="Power / mean",

@@ -14,7 +14,7 @@ from .style import line_style, panels_figure
 def spectra(survey: Survey, fits: Mapping[str, Array]) -> Figure:
     """The data and best fits of each pair of bins, with the residuals below."""
     rows = np.flatnonzero(survey.kept)
-    bands, n = survey.bands.take(rows), survey.sources.n_bins
+    bands, n = survey.rows.take(rows), survey.sources.n_bins
     sigma, data = np.sqrt(survey.covariance.diagonal())[rows], survey.value[rows]
     # Over the band's response to 1 / ell, whatever its units, a band power is about ell C_ell.
     unit = 1e7 / (survey.windows.weights @ (1 / np.maximum(survey.windows.ell, 1)))[rows]
@@ -26,8 +26,8 @@ def spectra(survey: Survey, fits: Mapping[str, Array]) -> Figure:
         if not len(pair):
             top.set_visible(False), bottom.set_visible(False)
             continue
-        pair = pair[np.argsort(bands.ell[pair])]
-        ell = bands.ell[pair]
+        pair = pair[np.argsort(bands.centre[pair])]
+        ell = bands.centre[pair]
         top.errorbar(
             ell, (unit * data)[pair], abs(unit * sigma)[pair], fmt="ko", ms=3, label="Data"
         )

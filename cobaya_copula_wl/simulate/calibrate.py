@@ -33,7 +33,7 @@ from ..survey.formats.source_table import read_sources
 from ..survey.formats.survey_file import sample_covariance, with_realisation_settings
 from ..survey.formats.tables import MAX_CELLS, MAX_ROWS, Table
 from ..survey.options import band_edges, noise_levels, noise_of_rows
-from ..survey.record import MAX_POINTS, Bands, Survey
+from ..survey.record import MAX_POINTS, Rows, Survey
 from .agreement import check_noise_is_subtracted, check_same_units
 from .gains import Gain, best_density, held_out_gains
 
@@ -57,7 +57,7 @@ class Calibration:
     lognormal_lead: Gain | None = None  # over the gamma copula
 
     def __str__(self) -> str:
-        lines = [f"{self.realisations} realisations of {len(self.survey.bands)} band powers."]
+        lines = [f"{self.realisations} realisations of {len(self.survey.rows)} band powers."]
         if not self.gains:
             return f"{lines[0]} They are too few to hold half out and compare the densities."
         lines.append("Gain in ln L over the Gaussian, for each held-out realisation:")
@@ -85,7 +85,7 @@ class Calibration:
 class _Measurements:
     """The data and the simulations as they were read or measured, in the order of `bands`."""
 
-    bands: Bands
+    bands: Rows
     windows: Windows
     realisations: Array  # realisations by rows
     data: Table  # the column `value`, and any others that a table of band powers may have
@@ -164,7 +164,7 @@ def calibrate(
     with blaming(f"{named} and {data}"), _advising_options():
         survey = Survey(
             name="the calibrated survey",
-            bands=found.bands,
+            rows=found.bands,
             windows=found.windows,
             sources=sources,
             value=value,
@@ -228,7 +228,7 @@ def _from_tables(paths: list[Path], data: Path, n_bins: int, dl: bool) -> _Measu
     bands, table = read_band_powers(data, n_bins)
     with blaming(data.absolute()):
         check_bins_are_used(bands, n_bins)
-    windows = Windows.top_hats(bands.ell_min, bands.ell_max)
+    windows = Windows.top_hats(bands.low, bands.high)
     realisations = _stacked(read_realisations(path, len(bands), bands) for path in paths)
     return _Measurements(bands, windows.of_dl() if dl else windows, realisations, table)
 
@@ -247,7 +247,7 @@ def _from_maps(
     edges = _map_bands(data, bands, n_bins)
     if (size := len(edges[0]) * n_bins * (n_bins + 1) // 2) > MAX_POINTS:
         raise InputError(f"{size:,} band powers are more than the limit of {MAX_POINTS:,}")
-    rows = check_bands(Bands.every_pair(n_bins, *edges), n_bins)
+    rows = check_bands(Rows.every_pair(n_bins, *edges), n_bins)
     measure = MapMeasurer(side, edges, n_bins, dl)
     if data.suffix.lower() in MAP_SUFFIXES:
         value, *others = islice(measure(data), 2)
@@ -260,7 +260,7 @@ def _from_maps(
             check_same_bands(rows, np.ones(size, dtype=bool), listed, table)
     shown = progress_bar("Measuring maps", iterable=files)
     realisations = _stacked(row[None] for path in shown for row in measure(path, added_noise, rng))
-    return _Measurements(rows, measure.windows.take(rows.band), realisations, table)
+    return _Measurements(rows, measure.windows.take(rows.group), realisations, table)
 
 
 def _map_bands(data: Path, bands: Any, n_bins: int) -> tuple[Array, Array]:
@@ -308,7 +308,7 @@ def _noise_power(levels: Array | None, found: _Measurements) -> Array:
     return white
 
 
-def _covariance(realisations: Array, bands: Bands, kept: Array) -> Array:
+def _covariance(realisations: Array, bands: Rows, kept: Array) -> Array:
     """Too few realisations are refused before they have filled memory with a useless matrix."""
     if not kept.any():
         raise InputError("the column `kept` of the data cuts every row")

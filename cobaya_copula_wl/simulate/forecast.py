@@ -17,7 +17,7 @@ from ..physics.windows import Windows, lattice_modes, lattice_windows
 from ..survey.checks import check_bands, check_survey
 from ..survey.formats.source_table import read_sources
 from ..survey.options import band_edges, noise_levels, noise_of_rows
-from ..survey.record import MAX_POINTS, Bands, Survey
+from ..survey.record import MAX_POINTS, Rows, Survey
 from .ccl_cosmology import ccl_cosmology
 
 _REQUIRED = ("area", "bands", "sources", "shape_noise", "cosmology")
@@ -78,12 +78,12 @@ def _forecast(given: dict[str, Any], folder: Path) -> Survey:
     if split:
         _log.info("Bands below ell = %.4g are larger than a patch, and linear.", edges[split])
 
-    bands = check_bands(Bands.every_pair(sources.n_bins, ell_min, ell_max), sources.n_bins)
-    windows = band_windows.take(bands.band)
+    bands = check_bands(Rows.every_pair(sources.n_bins, ell_min, ell_max), sources.n_bins)
+    windows = band_windows.take(bands.group)
     signal = Spectra(bands, windows, sources, field).at(cosmology)
     if split:
         linear = Spectra(bands, windows, sources, field, nonlinear=False).at(cosmology)
-        signal = np.where(nonlinear[bands.band], signal, linear)
+        signal = np.where(nonlinear[bands.group], signal, linear)
     noise = noise_of_rows(levels, bands, windows)
 
     ell = band_windows.weights @ band_windows.ell
@@ -95,7 +95,7 @@ def _forecast(given: dict[str, Any], folder: Path) -> Survey:
     _make_symmetric(covariance)
     survey = Survey(
         name="the forecast",
-        bands=bands,
+        rows=bands,
         windows=windows,
         sources=sources,
         value=signal,

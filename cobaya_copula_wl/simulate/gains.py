@@ -76,7 +76,7 @@ def best_density(gains: Mapping[str, Gain], lognormal_lead: Gain | None) -> str 
 def _ln_l(survey: Survey, training: Array, test: Array) -> dict[str, Array]:
     """ln L of each `test` realisation, under each density as the `training` ones set it."""
     mean = training.mean(axis=0)
-    covariance = sample_covariance(training, survey.bands)
+    covariance = sample_covariance(training, survey.rows)
     half = replace(
         survey, realisations=training, covariance=covariance, fiducial=mean, finite_sample=None
     )

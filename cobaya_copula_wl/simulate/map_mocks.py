@@ -39,7 +39,7 @@ def map_sampler(like: LensingLikelihood, lognormal: bool, area: float | None) ->
     if survey.noise is None:
         raise InputError("maps need the survey's noise: give a column `noise`, or `shape_noise`")
     rows = _rows_in_the_maps(survey)
-    bands, kept = survey.bands.take(rows), survey.kept[rows]
+    bands, kept = survey.rows.take(rows), survey.kept[rows]
     sky = _sky(survey, rows, settings.positive(area, "area"), lognormal)
 
     # The mean of the map stands for the modes larger than it.
@@ -53,7 +53,7 @@ def map_sampler(like: LensingLikelihood, lognormal: bool, area: float | None) ->
     response = survey.windows.response[rows]
     signals, levels = like.predict_rows(rows) / response, survey.noise[rows] / response
     inside = [np.nonzero(sky.band == band) for band in range(len(sky.modes))]
-    for a, b, band, signal, level in zip(bands.bin1, bands.bin2, bands.band, signals, levels):
+    for a, b, band, signal, level in zip(bands.bin1, bands.bin2, bands.group, signals, levels):
         spectra[a, b][inside[band]] = spectra[b, a][inside[band]] = signal
         noise[a, b][inside[band]] = noise[b, a][inside[band]] = level
 
@@ -62,13 +62,13 @@ def map_sampler(like: LensingLikelihood, lognormal: bool, area: float | None) ->
         fields = [(spectra, lognormal_shift(survey.sources.mean_z))]
         fields += [(noise, None)] if noise.any() else []
     excess = np.sum([_drawn_spectra(sky, *field) - field[0] for field in fields], axis=0)
-    bias = [excess[a, b][inside[i]].mean() for a, b, i in zip(bands.bin1, bands.bin2, bands.band)]
+    bias = [excess[a, b][inside[i]].mean() for a, b, i in zip(bands.bin1, bands.bin2, bands.group)]
     _check_bias(survey, rows[kept], (bias * response)[kept], lognormal)
     parts = [sky.simulator(*field) for field in fields]
 
     pair = np.zeros((survey.sources.n_bins,) * 2, dtype=int)
     pair[np.triu_indices(len(pair))] = np.arange(len(pair) * (len(pair) + 1) // 2)
-    index = np.maximum(pair, pair.T)[bands.bin1, bands.bin2], bands.band
+    index = np.maximum(pair, pair.T)[bands.bin1, bands.bin2], bands.group
 
     def draw(rng: np.random.Generator) -> Array:
         maps = np.sum([part(rng) for part in parts], axis=0)
@@ -79,8 +79,8 @@ def map_sampler(like: LensingLikelihood, lognormal: bool, area: float | None) ->
 
 def _rows_in_the_maps(survey: Survey) -> Array:
     """Every row of a band that has a kept one: a cross spectrum scatters with its autos' noise."""
-    bands = survey.bands
-    rows = np.isin(bands.band, bands.band[survey.kept]) & (survey.windows.response != 0)
+    bands = survey.rows
+    rows = np.isin(bands.group, bands.group[survey.kept]) & (survey.windows.response != 0)
     listed = {tuple(key) for key in bands.keys[rows].tolist()}
     for row in np.flatnonzero(survey.kept):
         band, *bins = bands.keys[row].tolist()
@@ -93,7 +93,7 @@ def _rows_in_the_maps(survey: Survey) -> Array:
 
 
 def _sky(survey: Survey, rows: Array, area: float, lognormal: bool) -> FlatSky:
-    ell_min, ell_max = survey.bands.take(rows).disjoint_edges()
+    ell_min, ell_max = survey.rows.take(rows).disjoint_edges()
     side = np.sqrt(area)
     # A log-normal field couples scales, so it is resolved to twice the last band.
     pixels = int((2 if lognormal else 1) * ell_max[-1] * side / 180) + 2
@@ -135,7 +135,7 @@ def _check_bias(survey: Survey, rows: Array, bias: Array, lognormal: bool) -> No
     if not sigmas.max() <= _MOST_BIAS:
         raise InputError(
             f"no {'log-normal' if lognormal else 'Gaussian'} maps have the predicted spectra: the "
-            f"mean of {survey.bands.describe(rows[sigmas.argmax()])} would be off by "
+            f"mean of {survey.rows.describe(rows[sigmas.argmax()])} would be off by "
             f"{sigmas.max():.2g} sigma. "
             + ("Use gaussian-maps." if lognormal else "Signal plus noise is not positive definite.")
         )

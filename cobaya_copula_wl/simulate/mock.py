@@ -15,7 +15,7 @@ from ..likelihoods.base import BandPowerLikelihood
 from ..likelihoods.lensing import CopulaLikelihood, LensingLikelihood
 from ..memory import require_memory
 from ..models import Input, build_model, central_point, read_input, with_plain_camb
-from ..survey.record import Bands
+from ..survey.record import Rows
 from .map_mocks import Sampler, map_sampler
 
 MOCK_SOURCES = ("own", "noiseless", "gaussian", "copula", "gaussian-maps", "lognormal-maps")
@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 class Mocks:
     """Mock data for the kept `bands`, and the sampled parameters that they were made at."""
 
-    bands: Bands
+    bands: Rows
     values: Array  # one data vector a row
     point: dict[str, float]
 
@@ -63,7 +63,7 @@ def mock(
     values = np.empty((size, points))
     for i in range(size):
         values[i] = draw(np.random.default_rng([seed, i]))
-    bands = like.survey.bands.take(np.flatnonzero(like.survey.kept))
+    bands = like.survey.rows.take(np.flatnonzero(like.survey.kept))
     return Mocks(bands, values, dict(zip(model.prior.params, point.tolist())))
 
 

@@ -92,7 +92,7 @@ class _Pattern:
 
         # Variances fall with ell. Narrower bands may make them rise, but hardly as fast as ell.
         below, above = e.steps
-        step = np.log(e.bands.ell[above] / e.bands.ell[below])
+        step = np.log(e.bands.centre[above] / e.bands.centre[below])
         self._least_rise, self._most_rise = np.full(len(step), -np.inf), step
 
         self._modelled = whole[:0]

@@ -33,7 +33,7 @@ _SAME_UNITS = "Give the values, noise, fiducial and covariance in the same units
 def check_units(evidence: Evidence) -> None:
     """Refuse a survey of which a part is in D_ell and a part in C_ell, or of an impossible size."""
     _check_sizes(evidence)
-    ell = evidence.bands.ell[evidence.used]
+    ell = evidence.bands.centre[evidence.used]
     # The windows tell the units, whether by `units: dl` or by their own weights.
     in_dl = middle(evidence.scale[evidence.used] / np.sqrt(ell * (ell + 1) / (2 * np.pi))) > 1
     if in_dl:
@@ -72,7 +72,7 @@ def _check_none_is_cl(e: Evidence) -> None:
     size, rough = np.abs(e.value), e.rough_signal
     cause = f"C_ell, though the survey is in ell(ell+1)C/2pi. {_SAME_UNITS}"
     power = np.maximum(size, rough)
-    tiny_errors = middle((power / e.sigma / e.bands.ell_max)[used]) > _BEYOND_FULL_SKY
+    tiny_errors = middle((power / e.sigma / e.bands.high)[used]) > _BEYOND_FULL_SKY
     tiny_values = _is_tiny(e, size / rough, used)
     if tiny_values and tiny_errors:
         raise InputError(
@@ -110,7 +110,7 @@ def _check_none_is_dl(e: Evidence) -> None:
     cause = f"ell(ell+1)C/2pi, though the survey is in C_ell. {_SAME_UNITS}"
     size = np.abs(e.value)
     too_large = middle((size / e.rough_signal)[used]) > _FAR
-    if too_large and middle((size / e.sigma / e.bands.ell_max)[used]) > 1:
+    if too_large and middle((size / e.sigma / e.bands.high)[used]) > 1:
         raise InputError(f"the values are far too large. They look like {cause}")
     if e.fiducial is not None:
         expected = size + e.sigma + e.rough_signal

@@ -143,7 +143,7 @@ def _check_noise_is_out(e: Evidence, shape: _Shape, given: _Fit) -> None:
         # Any noise that matters is most of the last band's auto spectra.
         last = e.auto_rows[e.band[e.autos].max()]
         level = np.maximum(e.value[last], 0)[e.low] * (last >= 0)[e.low] * e.bands.is_auto
-        if e.bands.ell[last.max()] > 2 * _FALLING_FROM and any(
+        if e.bands.centre[last.max()] > 2 * _FALLING_FROM and any(
             shape.fit(e.value - share * level).beats(given) for share in _FLAT_SHARES
         ):
             raise InputError(_NOISE_IN_VALUES)
@@ -177,7 +177,7 @@ def _check_order(e: Evidence, fiducial: Array, shape: _Shape, given: _Fit) -> No
 
 def _has_flat_part(e: Evidence, values: Array, sigma: Array) -> bool:
     """Whether the auto spectra are a falling power law only once white noise is taken away."""
-    rows = np.flatnonzero(e.autos & (e.bands.ell >= _FALLING_FROM))
+    rows = np.flatnonzero(e.autos & (e.bands.centre >= _FALLING_FROM))
     rows = rows[np.lexsort((e.band[rows], e.low[rows]))]
     if len(rows) < 2 or np.ptp(values[rows]) <= 1e-9 * np.abs(values[rows]).max():
         return False  # one number throughout stands in for data that are yet to come

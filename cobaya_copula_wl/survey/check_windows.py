@@ -26,7 +26,7 @@ def check_windows(evidence: Evidence) -> None:
     rows = np.flatnonzero(evidence.used)
     mean, mean_square = moments[rows, 1:].T / moments[rows, 0]
     width = np.sqrt(np.maximum(mean_square - mean**2, 0))
-    low, high = np.log(bands.ell_min[rows] + 0.5), np.log(bands.ell_max[rows] + 0.5)
+    low, high = np.log(bands.low[rows] + 0.5), np.log(bands.high[rows] + 0.5)
     distance = np.maximum(low - mean, mean - high)
     # Broad windows reach their neighbours' bands, but still come in their order.
     below, above = np.searchsorted(rows, evidence.steps)
@@ -50,7 +50,7 @@ def check_windows(evidence: Evidence) -> None:
 
 def _is_nearest(e: Evidence, row: int, x: Array) -> Array:
     """For each x = ln(ell + 1/2), whether no other band of the row's pair has a nearer centre."""
-    centres = np.log(e.bands.ell[e.pair == e.pair[row]] + 0.5)
-    own = np.log(e.bands.ell[row] + 0.5)
+    centres = np.log(e.bands.centre[e.pair == e.pair[row]] + 0.5)
+    own = np.log(e.bands.centre[row] + 0.5)
     below, above = centres[centres < own], centres[centres > own]
     return (2 * x >= own + below.max(initial=-np.inf)) & (2 * x <= own + above.min(initial=np.inf))

@@ -32,26 +32,28 @@ def check_survey(survey: Survey) -> Survey:
     Use the survey that is returned: it holds nothing worked out before an edit in place.
     """
     forget(survey)
-    survey = replace(survey, bands=replace(survey.bands), sources=replace(survey.sources))
-    bands, kept = survey.bands, np.flatnonzero(survey.kept)
+    survey = replace(survey, rows=replace(survey.rows), sources=replace(survey.sources))
+    bands, kept = survey.rows, np.flatnonzero(survey.kept)
     if not len(kept):
         raise InputError(
-            f"the cuts leave no band: centres run from ell = {bands.ell.min():.5g} to "
-            f"{bands.ell.max():.5g}"
+            f"the cuts leave no band: centres run from ell = {bands.centre.min():.5g} to "
+            f"{bands.centre.max():.5g}"
         )
     if survey.noise is not None:
         negative = bands.is_auto & (survey.noise < 0) & survey.kept
         if negative.any():
             raise InputError(f"the noise of {bands.describe(negative.argmax())} is negative")
     _check_realisations(survey)
-    evidence = Evidence(survey)
-    check_windows(evidence)
-    check_units(evidence)
+    evidence = Evidence(survey) if bands.is_band.all() else None
+    if evidence:
+        check_windows(evidence)
+        check_units(evidence)
     if (row := first_indefinite_row(to_correlation(survey.kept_covariance))) is not None:
         raise InputError(
             f"the covariance is not positive definite, from {bands.describe(kept[row])} on"
         )
-    _compare_parts(evidence)
+    if evidence:
+        _compare_parts(evidence)
     return survey
 
 
@@ -88,7 +90,7 @@ def _check_realisations(survey: Survey) -> None:
     ratio = survey.covariance.diagonal() / np.maximum(survey.realisations.var(axis=0), 1e-300)
     if (wrong := np.abs(ratio - 1) > 2 / have).any():
         raise InputError(
-            f"the variance of {survey.bands.describe(wrong.argmax())} is not that of the "
+            f"the variance of {survey.rows.describe(wrong.argmax())} is not that of the "
             f"realisations. Change both together, or {_WITHOUT_REALISATIONS}."
         )
     # Any entry of the correlation matrix shows in its product with an irregular vector.

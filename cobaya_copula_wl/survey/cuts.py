@@ -25,7 +25,7 @@ class _Limit:
 
 def with_cuts(survey: Survey, options: Mapping[str, Any]) -> Survey:
     """Switch off the rows whose centres lie outside `ell_min`, `ell_max` or a pair's `cuts`."""
-    limits = _limits(survey, options, np.ones(len(survey.bands), dtype=bool), "")
+    limits = _limits(survey, options, np.ones(len(survey.rows), dtype=bool), "")
     cuts = options.get("cuts") or []
     if not isinstance(cuts, list):
         raise InputError("cuts must be a list, like [{bins: [1, 2], ell_max: 1000}]")
@@ -47,7 +47,7 @@ def _limits_of_pair(survey: Survey, entry: Any) -> list[_Limit]:
     ]
     if len(pair) != 2 or max(pair) > survey.sources.n_bins:
         raise InputError(f"a cut needs two bins from 1 to {survey.sources.n_bins}: {entry}")
-    applies = (survey.bands.keys[:, 1:] + 1 == sorted(pair)).all(axis=1)
+    applies = (survey.rows.keys[:, 1:] + 1 == sorted(pair)).all(axis=1)
     if not applies.any():
         raise InputError(f"the cut of bins {pair} has no effect: no band power is of that pair")
     if not (limits := _limits(survey, cut, applies, f" for bins {pair}")):
@@ -62,7 +62,7 @@ def _limits(survey: Survey, given: Mapping[str, Any], applies: Array, pair: str)
     limits = []
     for key, sign in (("ell_min", -1), ("ell_max", 1)):
         if given.get(key) is not None:
-            value, outwards = settings.number(given[key], key), sign * survey.bands.ell
+            value, outwards = settings.number(given[key], key), sign * survey.rows.centre
             inside = outwards <= sign * value * (1 + sign * CUT_SLACK)
             text = f"`{key}: {value:g}`{pair}"
             limits.append(_Limit(text, bool(pair), applies, outwards, inside | ~applies))
@@ -84,6 +84,6 @@ def _check_not_looser(limit: _Limit, survey: Survey, failed: Array) -> None:
     if (lost := promised & (limit.outwards > limit.outwards[kept].max(initial=-np.inf))).any():
         raise InputError(
             f"{limit.text} has no effect: a tighter cut has already removed "
-            f"{survey.bands.describe(lost.argmax())}, and cuts only ever remove rows. Remove this "
+            f"{survey.rows.describe(lost.argmax())}, and cuts only ever remove rows. Remove this "
             "one, or loosen the other: ell_min, ell_max, cuts or the column `kept`."
         )

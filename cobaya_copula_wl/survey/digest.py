@@ -19,7 +19,7 @@ def survey_digest(survey: Survey) -> str:
     It digests numbers of order one, such as the values in units of their errors, after rounding.
     """
     rows = np.flatnonzero(survey.kept)
-    keys = survey.bands.take(rows).keys
+    keys = survey.rows.take(rows).keys
     order = np.lexsort(keys.T)
     rows = rows[order]
     sigma = np.sqrt(survey.covariance.diagonal()[rows])

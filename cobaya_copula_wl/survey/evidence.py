@@ -23,7 +23,7 @@ class Evidence:
     """What several checks need. Arrays have one entry a row, unless they say otherwise."""
 
     def __init__(self, survey: Survey) -> None:
-        self.survey, self.bands = survey, survey.bands
+        self.survey, self.bands = survey, survey.rows
         weights = survey.windows.weights
         self.window_sizes = abs(weights)
         size = self.window_sizes @ np.ones(weights.shape[1])
@@ -53,7 +53,7 @@ class Evidence:
         """
         sizes, ell = self.window_sizes, np.maximum(self.survey.windows.ell, 1)
         effective = sizes @ np.ones(len(ell)) / np.maximum(sizes @ (1 / ell), np.finfo(float).tiny)
-        return np.clip(effective, self.bands.ell, self.bands.ell_max)
+        return np.clip(effective, self.bands.centre, self.bands.high)
 
     @cached_property
     def auto_rows(self) -> Array:

@@ -64,7 +64,7 @@ def save_survey(survey: Survey, path: str | Path, force: bool = False) -> Path:
 
 def _check_reads_back(survey: Survey) -> None:
     """Python can build a survey whose file would be refused, or would mean another."""
-    check_bins_are_used(survey.bands, survey.sources.n_bins)
+    check_bins_are_used(survey.rows, survey.sources.n_bins)
     if survey.realisations is None:
         if survey.finite_sample:
             raise InputError(

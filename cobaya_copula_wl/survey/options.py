@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..physics.windows import Windows
 from .cuts import with_cuts
 from .formats.band_table import kept_rows, read_data, with_data
-from .record import MAX_POINTS, Bands, Survey
+from .record import MAX_POINTS, Rows, Survey
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def noise_levels(shape_noise: Any, n_bins: int) -> Array:
     return sigma_e**2 / (n_gal * ARCMIN2_PER_STERADIAN)
 
 
-def noise_of_rows(levels: Array, bands: Bands, windows: Windows) -> Array:
+def noise_of_rows(levels: Array, bands: Rows, windows: Windows) -> Array:
     """The band powers of white noise with these `levels` (steradians, one for each bin)."""
     return levels[bands.bin1] * bands.is_auto * windows.response
 
@@ -60,7 +60,7 @@ def with_options(survey: Survey, options: Mapping[str, Any]) -> Survey:
     """Apply `shape_noise`, `fiducial`, `ell_min`, `ell_max`, `cuts` and `data`, where given."""
     if options.get("shape_noise") is not None:
         levels = noise_levels(options["shape_noise"], survey.sources.n_bins)
-        survey = replace(survey, noise=noise_of_rows(levels, survey.bands, survey.windows))
+        survey = replace(survey, noise=noise_of_rows(levels, survey.rows, survey.windows))
     if options.get("fiducial") is not None:
         if survey.realisations is not None:
             raise InputError("`fiducial` cannot be given: the mean of the realisations is that")
@@ -75,7 +75,7 @@ def with_options(survey: Survey, options: Mapping[str, Any]) -> Survey:
         value[survey.kept] = settings.data_vector(data, survey.kept.sum())
         return replace(survey, value=value)
     path = settings.file_path(data, "data", Path())
-    found, table = read_data(path, survey.bands, survey.sources.n_bins)
+    found, table = read_data(path, survey.rows, survey.sources.n_bins)
     if (dropped := survey.kept & found & ~kept_rows(table)).any():
         log.info("%s: its column `kept` cuts %d more rows", path, dropped.sum())
         survey = replace(survey, kept=survey.kept & ~dropped)

@@ -7,6 +7,7 @@ are remembered once they have passed, and a copy that shares them does not pay a
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, get_args
 from weakref import WeakValueDictionary
 
@@ -14,13 +15,16 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, check_known
-from ..physics.limber import Field
+from ..physics.correlations import Angles, Sky
+from ..physics.cosebis import MAX_MODES
+from ..physics.rows import CUT_SLACK, STATISTICS, Rows
 from ..physics.sources import Sources
+from ..physics.tracers import Field
 from ..physics.windows import Windows
-from .limits import MAX_BINS, MAX_ELL, MAX_POINTS, MAX_REDSHIFT
+from .limits import MAX_ANGLE, MAX_BINS, MAX_ELL, MAX_POINTS, MAX_REDSHIFT, MIN_ANGLE
 
 if TYPE_CHECKING:
-    from .record import Bands, Survey
+    from .record import Survey
 
 # Mirror entries may differ by this much in correlation, as they do when printed to five digits.
 _ASYMMETRY = 1e-4
@@ -61,32 +65,48 @@ def check_sources(sources: Sources) -> Sources:
     return sources
 
 
-def check_bands(bands: Bands, n_bins: int) -> Bands:
-    """Refuse rows that name no source bin or no range of ell, or that repeat another."""
-    columns = (bands.bin1, bands.bin2, bands.ell_min, bands.ell_max)
+def check_bands(bands: Rows, n_bins: int) -> Rows:
+    """Refuse rows that name no source bin, statistic or scale, or that repeat another."""
+    columns = [getattr(bands, x.name) for x in fields(bands)]
     if not len(bands) or any(np.shape(column) != (len(bands),) for column in columns):
-        raise InputError("bin1, bin2, ell_min and ell_max need one entry for each band power")
+        raise InputError("each column of the rows needs one entry for each data point")
     if len(bands) > MAX_POINTS:
-        raise InputError(f"{len(bands):,} band powers are more than the limit of {MAX_POINTS:,}")
+        raise InputError(f"{len(bands):,} data points are more than the limit of {MAX_POINTS:,}")
     _check_bins(bands, n_bins)
-    good = (bands.ell_min > 0) & (bands.ell_max >= bands.ell_min) & (bands.ell_max <= MAX_ELL)
-    if not good.all():
-        row = good.argmin()
-        raise InputError(
-            f"row {row + 1} has the edges {bands.ell_min[row]:g} and {bands.ell_max[row]:g}. "
-            f"They must satisfy 0 < ell_min <= ell_max <= {MAX_ELL:g}."
-        )
+    check_known(bands.statistics, STATISTICS, "statistic")
+    _check_scales(bands)
     keys = bands.keys @ [n_bins**2, n_bins, 1]
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     for row in np.flatnonzero(first[inverse] != np.arange(len(bands)))[:1]:
-        raise InputError(
-            f"{bands.describe(row)} duplicates the band in row {first[inverse[row]] + 1}"
-        )
+        raise InputError(f"{bands.describe(row)} duplicates row {first[inverse[row]] + 1}")
     _passed["bands", id(bands)] = bands
     return bands
 
 
-def _check_bins(bands: Bands, n_bins: int) -> None:
+def _check_scales(rows: Rows) -> None:
+    low, high, centre = rows.low, rows.high, rows.centre
+    is_band, is_mode = rows.is_band, rows.statistic == "cosebis"
+    multipoles = (low > 0) & (high >= low) & (high <= MAX_ELL)
+    angles = (low >= MIN_ANGLE) & (high >= low) & (high <= MAX_ANGLE)
+    inside = (centre >= low * (1 - CUT_SLACK)) & (centre <= high * (1 + CUT_SLACK))
+    modes = np.isin(centre, np.arange(MAX_MODES) + 1)
+    for bad, rule in (
+        (is_band & ~multipoles, f"0 < ell_min <= ell_max <= {MAX_ELL:g}"),
+        (~is_band & ~angles, f"{MIN_ANGLE} <= theta_min <= theta_max <= {MAX_ANGLE:g} arcmin"),
+        (is_mode & (low == high), "theta_min < theta_max"),
+    ):
+        for row in np.flatnonzero(bad)[:1]:
+            raise InputError(
+                f"row {row + 1} has the edges {low[row]:g} and {high[row]:g}. "
+                f"They must satisfy {rule}."
+            )
+    for row in np.flatnonzero(~is_mode & ~inside)[:1]:
+        raise InputError(f"{rows.describe(row)} is not within {low[row]:g} to {high[row]:g}")
+    for row in np.flatnonzero(is_mode & ~modes)[:1]:
+        raise InputError(f"{rows.describe(row)} is no mode from 1 to {MAX_MODES}")
+
+
+def _check_bins(bands: Rows, n_bins: int) -> None:
     bins = np.concatenate((bands.bin1, bands.bin2))
     if bins.dtype.kind not in "iu":
         raise InputError(f"bin1 and bin2 must be arrays of integers, not of {bins.dtype}")
@@ -96,7 +116,7 @@ def _check_bins(bands: Bands, n_bins: int) -> None:
         raise InputError(f"it has a bin {bins.max() + 1}, but the sources have {n_bins} bins")
 
 
-def check_covariance(covariance: Array, bands: Bands) -> Array:
+def check_covariance(covariance: Array, bands: Rows) -> Array:
     """Check the entries of a covariance (rows by rows), and return it made exactly symmetric."""
     covariance = np.asarray(covariance, dtype=float)
     _check_size(covariance, bands)
@@ -121,7 +141,7 @@ def check_covariance(covariance: Array, bands: Bands) -> Array:
     return covariance
 
 
-def _check_size(covariance: Array, bands: Bands) -> None:
+def _check_size(covariance: Array, bands: Rows) -> None:
     if covariance.shape != (len(bands), len(bands)):
         size = " x ".join(map(str, covariance.shape))
         raise InputError(f"the covariance is {size}, but there are {len(bands)} band powers")
@@ -174,7 +194,7 @@ def _symmetrised(covariance: Array) -> Array:
 
 def checked_fields(survey: Survey) -> dict[str, Array]:
     """Check every field of a new survey. Returns its arrays in their proper types, by name."""
-    bands, n_bins = survey.bands, survey.sources.n_bins
+    bands, n_bins = survey.rows, survey.sources.n_bins
     if _is_new("sources", survey.sources):
         _passed["sources", id(survey.sources)] = check_sources(survey.sources)
     if _is_new("bands", bands):
@@ -183,6 +203,10 @@ def checked_fields(survey: Survey) -> dict[str, Array]:
         _check_bins(bands, n_bins)
     _check_windows(survey.windows, bands)
     check_known([survey.field], get_args(Field), "field")
+    check_known([survey.sky], get_args(Sky), "sky")
+    check_known([survey.angles], get_args(Angles), "value of angles")
+    if survey.field != "shear" and not bands.is_band.all():
+        raise InputError("xi+/- and COSEBIs are statistics of the field `shear`")
     if not 0 <= survey.ia_pivot < np.inf:
         raise InputError(f"ia_pivot must be a redshift, not {survey.ia_pivot}")
     if survey.area is not None and not 0 < survey.area < np.inf:
@@ -199,6 +223,7 @@ def checked_fields(survey: Survey) -> dict[str, Array]:
         ("realisations", (None, len(bands)), f"simulations by {len(bands)} band powers"),
         ("psf", (3, len(bands)), f"3 templates by {len(bands)} band powers"),
         ("shift_modes", (n_bins, None), f"{n_bins} source bins by modes"),
+        ("halo_masses", (n_bins + 2, n_bins + 4), f"{n_bins + 2} by {n_bins + 4}"),
     ):
         if (matrix := getattr(survey, name)) is not None:
             arrays[name] = _matrix(matrix, name, shape, meaning)
@@ -207,7 +232,7 @@ def checked_fields(survey: Survey) -> dict[str, Array]:
 
 def forget(survey: Survey) -> None:
     """Have the next survey that shares this one's arrays check them again."""
-    for name in ("covariance", "windows", "realisations", "psf", "shift_modes"):
+    for name in ("covariance", "windows", "realisations", "psf", "shift_modes", "halo_masses"):
         _passed.pop((name, id(getattr(survey, name))), None)
 
 
@@ -215,7 +240,7 @@ def _is_new(name: str, part: object) -> bool:
     return (name, id(part)) not in _passed
 
 
-def _check_windows(windows: Windows, bands: Bands) -> None:
+def _check_windows(windows: Windows, bands: Rows) -> None:
     if windows.weights.shape != (len(bands), len(windows.ell)):
         raise InputError(
             f"the windows are {' x '.join(map(str, windows.weights.shape))}, but there are "
@@ -232,7 +257,7 @@ def _check_windows(windows: Windows, bands: Bands) -> None:
     _passed["windows", id(windows)] = windows
 
 
-def _kept(given: Any, bands: Bands) -> Array:
+def _kept(given: Any, bands: Rows) -> Array:
     """As booleans: NumPy would take ones and zeros for the numbers of rows."""
     kept = np.asarray(given)
     if kept.shape != (len(bands),) or (kept.dtype != bool and not np.isin(kept, (0, 1)).all()):
@@ -247,7 +272,7 @@ def _numbers(given: Any, name: str) -> Array:
         raise InputError(f"{name} must be an array of numbers") from None
 
 
-def _column(given: Any, name: str, bands: Bands) -> Array:
+def _column(given: Any, name: str, bands: Rows) -> Array:
     column = _numbers(given, name)
     if column.shape != (len(bands),):
         raise InputError(

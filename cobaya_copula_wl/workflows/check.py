@@ -89,18 +89,18 @@ def check(source: Input, at: Mapping[str, float] | None = None) -> Check:
 
 def _summary(like: LensingLikelihood) -> SurveySummary:
     survey: Survey = like.survey
-    bands, kept, signal = survey.bands, survey.kept, like.band_powers()
+    bands, kept, signal = survey.rows, survey.kept, like.band_powers()
     modes = np.full(len(bands), np.nan)
     if survey.noise is not None:
         fiducial = signal if survey.fiducial is None else survey.fiducial[kept]
         modes[kept] = 2 * (fiducial + survey.noise[kept]) ** 2 / survey.covariance.diagonal()[kept]
     summaries = []
-    for band in range(bands.band.max() + 1):
-        rows = bands.band == band
+    for band in range(bands.group.max() + 1):
+        rows = bands.group == band
         counts = modes[rows & bands.is_auto & np.isfinite(modes)]
         mean = float(counts.mean()) if len(counts) else None
         summaries.append(
-            BandSummary(bands.ell[rows][0], int(kept[rows].sum()), int(rows.sum()), mean)
+            BandSummary(bands.centre[rows][0], int(kept[rows].sum()), int(rows.sum()), mean)
         )
     chi2, points = like.goodness_of_fit(), len(signal)
     squared = Normal(survey.kept_covariance).evaluate(signal)[1]

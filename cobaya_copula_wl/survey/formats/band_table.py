@@ -1,7 +1,7 @@
 """The table of band powers, as part of a survey or as new data for one."""
 
 import logging
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from ...arrays import Array
 from ...errors import InputError, blaming
 from ...physics.windows import Windows
 from ..checks import check_bands
-from ..record import MAX_POINTS, Bands, Survey
+from ..record import MAX_POINTS, Rows, Survey
 from .labels import listed
 from .tables import Table, read_table
 
@@ -26,7 +26,7 @@ _LIKE_KEPT = ("keep", "use", "used", "mask", "masked", "cut", "include", "exclud
 _SAME = 0.01
 
 
-def read_band_powers(path: Path, n_bins: int) -> tuple[Bands, Table]:
+def read_band_powers(path: Path, n_bins: int) -> tuple[Rows, Table]:
     """What each row of a table of band powers measures, and the table's known columns."""
     table = read_table(
         path, "|".join(_REQUIRED_COLUMNS), lambda _: _COLUMNS + PSF_COLUMNS, MAX_POINTS
@@ -39,7 +39,9 @@ def read_band_powers(path: Path, n_bins: int) -> tuple[Bands, Table]:
         if table.unread:
             log.info("%s: not reading the columns %s", path, listed(table.unread))
         bin1, bin2 = _bins(table, n_bins, path)
-        return check_bands(Bands(bin1, bin2, table["ell_min"], table["ell_max"]), n_bins), table
+        return check_bands(
+            Rows.of_bands(bin1, bin2, table["ell_min"], table["ell_max"]), n_bins
+        ), table
 
 
 def kept_rows(table: Table) -> Array:
@@ -52,7 +54,7 @@ def psf_templates(table: Table) -> Array | None:
     return np.array([table[name] for name in PSF_COLUMNS]) if "psf_pp" in table else None
 
 
-def check_bins_are_used(bands: Bands, n_bins: int) -> None:
+def check_bins_are_used(bands: Rows, n_bins: int) -> None:
     """Refuse a source bin with no band power. It is most often a column that is no bin at all."""
     unused = np.setdiff1d(np.arange(n_bins), [bands.bin1, bands.bin2])
     if len(unused):
@@ -64,13 +66,14 @@ def check_bins_are_used(bands: Bands, n_bins: int) -> None:
         )
 
 
-def read_data(path: Path, own: Bands, n_bins: int) -> tuple[Array, Table]:
+def read_data(path: Path, own: Rows, n_bins: int) -> tuple[Array, Table]:
     """A table of band powers whose rows may come in any order, put in the order of `own`.
 
     Returns whether it lists each row of `own`, and the table, with zeros where it does not.
     """
     bands, table = read_band_powers(path, n_bins)
-    both = Bands(*(np.r_[getattr(own, x.name), getattr(bands, x.name)] for x in fields(Bands)))
+    columns = ("bin1", "bin2", "low", "high")
+    both = Rows.of_bands(*(np.r_[getattr(own, x), getattr(bands, x)] for x in columns))
     keys = list(map(tuple, both.keys.tolist()))
     theirs = {key: row for row, key in enumerate(keys[len(own) :])}
     rows = np.array([theirs.get(key, -1) for key in keys[: len(own)]])
@@ -79,7 +82,7 @@ def read_data(path: Path, own: Bands, n_bins: int) -> tuple[Array, Table]:
 
 
 def check_same_bands(
-    own: Bands, kept: Array, found: Array, table: Table, has_windows: bool = False
+    own: Rows, kept: Array, found: Array, table: Table, has_windows: bool = False
 ) -> None:
     """Refuse the result of `read_data` if it lacks a `kept` row, or gives one other edges.
 
@@ -87,15 +90,15 @@ def check_same_bands(
     """
     if (missing := kept & ~found).any():
         raise InputError(f"it has no value for {own.describe(missing.argmax())}")
-    wrong = kept & ~np.isclose(table["ell_min"], own.ell_min, rtol=_SAME)
+    wrong = kept & ~np.isclose(table["ell_min"], own.low, rtol=_SAME)
     if has_windows:
-        wrong &= (own.ell_min < own.ell_max) & (table["ell_min"] < table["ell_max"])
+        wrong &= (own.low < own.high) & (table["ell_min"] < table["ell_max"])
     if wrong.any():
         row = wrong.argmax()
         raise InputError(
             f"it gives {own.describe(row)} the edges {table['ell_min'][row]:g} and "
-            f"{table['ell_max'][row]:g}, but the survey's are {own.ell_min[row]:g} and "
-            f"{own.ell_max[row]:g}. Measure the data in the survey's bands."
+            f"{table['ell_max'][row]:g}, but the survey's are {own.low[row]:g} and "
+            f"{own.high[row]:g}. Measure the data in the survey's bands."
         )
 
 
@@ -103,14 +106,14 @@ def with_data(survey: Survey, found: Array, table: Table, path: Path) -> Survey:
     """Take the measured values from the result of `read_data` for the file `path`."""
     own = {"noise": survey.noise} | dict(zip(PSF_COLUMNS, () if survey.psf is None else survey.psf))
     with blaming(path.absolute()):
-        check_same_bands(survey.bands, survey.kept, found, table, not has_top_hats(survey))
+        check_same_bands(survey.rows, survey.kept, found, table, not has_top_hats(survey))
         for name, column in own.items():
             if column is None or name not in table:
                 continue
             if (row := differing_row(table[name], column, survey.kept)) is not None:
                 raise InputError(
                     f"its column `{name}` has {table[name][row]:.4g} for "
-                    f"{survey.bands.describe(row)}, but the survey has {column[row]:.4g}. Data "
+                    f"{survey.rows.describe(row)}, but the survey has {column[row]:.4g}. Data "
                     "with another noise or PSF need a survey file and a covariance of their own."
                 )
     unused = [x for x in ("noise", "fiducial", *PSF_COLUMNS) if x in table and own.get(x) is None]
@@ -121,7 +124,7 @@ def with_data(survey: Survey, found: Array, table: Table, path: Path) -> Survey:
 
 def has_top_hats(survey: Survey) -> bool:
     """Whether the edges of the survey's bands say all that its windows do."""
-    windows, plain = survey.windows, Windows.top_hats(survey.bands.ell_min, survey.bands.ell_max)
+    windows, plain = survey.windows, Windows.top_hats(survey.rows.low, survey.rows.high)
     return np.array_equal(plain.ell, windows.ell) and not (plain.weights != windows.weights).nnz
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import InputError
-from ..record import Bands
+from ..record import Rows
 from .tables import counts_rows
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ def listed(labels: Sequence[str]) -> str:
     return ", ".join([*labels[:_SHOWN], "..."] if len(labels) > _SHOWN else labels)
 
 
-def label_order(labels: Sequence[str], source: object, bands: Bands | None = None) -> Array:
+def label_order(labels: Sequence[str], source: object, bands: Rows | None = None) -> Array:
     """The positions, among `labels`, of the first, second, ... item.
 
     Labels that count the items from 0 or 1, like `w_2 w_1`, set the order. Labels with other
@@ -47,7 +47,7 @@ def label_order(labels: Sequence[str], source: object, bands: Bands | None = Non
     )
 
 
-def _runs_as_rows(field: Array, bands: Bands) -> bool:
+def _runs_as_rows(field: Array, bands: Rows) -> bool:
     """Whether numbers name the rows' pairs of bins, as 12 does, or follow their bands or bins."""
     band, low, high = bands.keys.T
     for first, second in ((bands.bin1, bands.bin2), (low, high), (high, low)):

@@ -10,7 +10,7 @@ import numpy as np
 from ...arrays import Array
 from ...errors import InputError, blaming
 from ..checks import check_covariance
-from ..record import MAX_POINTS, Bands
+from ..record import MAX_POINTS, Rows
 from .headers import says_nothing
 from .labels import label_order, listed
 from .tables import Table, counts_rows, read_table
@@ -24,7 +24,7 @@ _BIN = r"(source_|tomo_|z_?)?bin|source"
 _SYMMETRY = 1e-4  # a matrix printed with five digits is symmetric to this
 
 
-def read_covariance(path: Path, bands: Bands) -> Array:
+def read_covariance(path: Path, bands: Rows) -> Array:
     """The covariance of the rows of `bands`, from a square matrix or from rows of i, j, value."""
     n = len(bands)
     table = read_table(path, max_rows=max(n * n + 1, MAX_POINTS))
@@ -36,7 +36,7 @@ def read_covariance(path: Path, bands: Bands) -> Array:
         return check_covariance(covariance, bands)
 
 
-def read_realisations(path: Path, n_points: int, bands: Bands | None = None) -> Array:
+def read_realisations(path: Path, n_points: int, bands: Rows | None = None) -> Array:
     """Simulated data vectors, realisations by `n_points`.
 
     Labels of the columns that name bins or multipoles are checked against `bands`, if given.
@@ -105,7 +105,7 @@ def _as_labels(values: Array) -> list[str]:
     return [f"{x:.0f}" for x in values]
 
 
-def _square(table: Table, bands: Bands, path: Path) -> Array:
+def _square(table: Table, bands: Rows, path: Path) -> Array:
     """The matrix, with its rows and columns in the order of their labels."""
     values = table.values
     if values.shape != (len(bands), len(bands)):

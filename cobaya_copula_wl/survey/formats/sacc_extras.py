@@ -14,7 +14,7 @@ import numpy as np
 from ... import settings
 from ...arrays import Array
 from ...errors import InputError
-from ...physics.limber import Field
+from ...physics.tracers import Field
 
 DATA_TYPES: dict[Field, str] = {
     "shear": "galaxy_shear_cl_ee",

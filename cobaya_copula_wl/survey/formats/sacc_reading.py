@@ -3,7 +3,6 @@
 import logging
 import re
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ import numpy as np
 from ... import settings
 from ...arrays import Array
 from ...errors import InputError, blaming, import_extra
-from ...physics.limber import Field
 from ...physics.sources import Sources
+from ...physics.tracers import Field
 from ...physics.windows import Windows
 from ..checks import check_bands, check_sources
 from ..options import with_options
-from ..record import Bands, Survey
+from ..record import Rows, Survey
 from . import sacc_extras
 from .band_table import PSF_COLUMNS
 from .sacc_extras import DATA_TYPES, NODES_TAG, SCALE_TAG
@@ -67,7 +66,7 @@ def read_sacc(path: Path) -> Survey:
     planes = sacc_extras.read_planes(tracers, extras)
     survey = Survey(
         name=str(path),
-        bands=bands,
+        rows=bands,
         windows=windows,
         sources=_sources(tracers) if planes is None else Sources(planes),
         value=np.array([point.value for point in points], dtype=float) * scale,
@@ -145,7 +144,7 @@ def _whole_tag(points: list[Any], name: str, needed: Array, path: Path) -> Array
     return np.where(present, values, 0.0)
 
 
-def _noise(points: list[Any], bands: Bands, path: Path) -> Array | None:
+def _noise(points: list[Any], bands: Rows, path: Path) -> Array | None:
     """The noise that was subtracted: in our tag `noise`, or in TXPipe's `n_ell`."""
     if (noise := _whole_tag(points, "noise", bands.is_auto, path)) is not None:
         return noise
@@ -160,14 +159,16 @@ def _noise(points: list[Any], bands: Bands, path: Path) -> Array | None:
 
 def _bands_and_windows(
     points: list[Any], names: list[str], field: Field, extras: dict[str, Any], path: Path
-) -> tuple[Bands, Windows]:
+) -> tuple[Rows, Windows]:
     ell = _tag(points, "ell")
     if np.isnan(ell).any():
         raise InputError("a band power has no `ell`")
     ell_min, ell_max = _tag(points, "band_ell_min"), _tag(points, "band_ell_max")
     has_edges = ~np.isnan(ell_min + ell_max)
     bin1, bin2 = np.array([[names.index(name) for name in point.tracers] for point in points]).T
-    bands = Bands(bin1, bin2, np.where(has_edges, ell_min, ell), np.where(has_edges, ell_max, ell))
+    bands = Rows.of_bands(
+        bin1, bin2, np.where(has_edges, ell_min, ell), np.where(has_edges, ell_max, ell)
+    )
     check_bands(bands, len(names))
     windows = _windows(points, field, extras)
     if has_edges.any():
@@ -178,7 +179,7 @@ def _bands_and_windows(
             "%s: `ell` differs between pairs of bins by up to %.2g%%. The rows form %d bands.",
             *(path, 100 * np.abs(centres / ell - 1).max(), len(set(centres))),
         )
-    return replace(bands, ell_min=centres, ell_max=centres), windows
+    return Rows.of_bands(bands.bin1, bands.bin2, centres, centres), windows
 
 
 def _windows(points: list[Any], field: Field, extras: dict[str, Any]) -> Windows:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import InputError
-from ...physics.limber import Field
+from ...physics.tracers import Field
 from ...physics.windows import Windows, on_whole_ell, top_hat, whole_ell_top_hat
 from ..limits import MAX_ELL
 

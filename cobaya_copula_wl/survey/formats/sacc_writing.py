@@ -95,12 +95,12 @@ def _add_tracers(file: Any, survey: Survey) -> None:
 
 
 def _add_rows(file: Any, survey: Survey, windows: _MeanWindows, sacc: Any) -> None:
-    bands, scale = survey.bands, windows.scale
+    bands, scale = survey.rows, windows.scale
     columns: dict[str, Any] = {
         name: column if name == "kept" else column / scale
         for name, column in optional_columns(survey).items()
     }
-    columns |= {"ell": bands.ell, "band_ell_min": bands.ell_min, "band_ell_max": bands.ell_max}
+    columns |= {"ell": bands.centre, "band_ell_min": bands.low, "band_ell_max": bands.high}
     columns |= {SCALE_TAG: scale, NODES_TAG: windows.shape_of_row}
     if survey.realisations is not None:
         columns["realisations"] = [json.dumps(x.tolist()) for x in (survey.realisations / scale).T]

@@ -14,7 +14,7 @@ from ...physics.windows import Windows
 from ...stats.normal import FiniteSample
 from ..checks import check_covariance
 from ..options import with_options
-from ..record import Bands, Survey
+from ..record import Rows, Survey
 from .band_table import check_bins_are_used, kept_rows, psf_templates, read_band_powers
 from .matrices import read_covariance, read_realisations, read_shift_modes
 from .source_table import read_sources
@@ -57,7 +57,7 @@ def read_survey_file(path: Path) -> Survey:
     if "windows" in paths:
         windows = read_windows(paths["windows"], bands)
     else:
-        windows = Windows.top_hats(bands.ell_min, bands.ell_max)
+        windows = Windows.top_hats(bands.low, bands.high)
     if settings.choice(given.get("units", "cl"), "units", ("cl", "dl")) == "dl":
         windows = windows.of_dl()
 
@@ -75,7 +75,7 @@ def read_survey_file(path: Path) -> Survey:
 
     survey = Survey(
         name=str(path.absolute()),
-        bands=bands,
+        rows=bands,
         windows=windows,
         sources=sources,
         value=table["value"],
@@ -105,14 +105,14 @@ def check_fiducial_is_mean(survey: Survey, column: Array) -> None:
     if offset.max() > _FIDUCIAL_SLACK:
         row = offset.argmax()
         raise InputError(
-            f"the column `fiducial` has {column[row]:.4g} for {survey.bands.describe(row)}, but "
+            f"the column `fiducial` has {column[row]:.4g} for {survey.rows.describe(row)}, but "
             f"the fiducial is the mean of the realisations, {mean[row]:.4g}. If they "
             "include the noise, set `realisations_include_noise: true`. Otherwise check the order "
             "of their columns, or remove the column `fiducial`."
         )
 
 
-def sample_covariance(realisations: Array, bands: Bands) -> Array:
+def sample_covariance(realisations: Array, bands: Rows) -> Array:
     """The covariance of `realisations`, which are realisations by the rows of `bands`."""
     if len(realisations) < 3:
         raise InputError(f"{len(realisations)} realisations are too few")

@@ -10,7 +10,7 @@ from scipy import sparse
 from ...arrays import Array
 from ...errors import InputError, blaming
 from ...physics.windows import Windows
-from ..record import Bands
+from ..record import Rows
 from .headers import says_nothing
 from .labels import label_order, listed
 from .tables import Table, counts_rows, read_table
@@ -20,10 +20,10 @@ log = logging.getLogger(__name__)
 _ELL = r"ells?|l|\\ell|multipoles?"
 
 
-def read_windows(path: Path, bands: Bands) -> Windows:
+def read_windows(path: Path, bands: Rows) -> Windows:
     """The column ell, and one column of weights for each row of `bands` or for each band."""
     table = read_table(path, _ELL)
-    first_rows = np.unique(bands.band, return_index=True)[1]
+    first_rows = np.unique(bands.group, return_index=True)[1]
     with blaming(path.absolute()):
         ell, weights, names = _columns(table, (len(bands), len(first_rows)), path)
         by_row = weights.shape[1] == len(bands)
@@ -38,7 +38,7 @@ def read_windows(path: Path, bands: Bands) -> Windows:
         rising = np.argsort(ell)
         if not np.diff(ell[rising]).all():
             raise InputError("a multipole is listed twice")
-    columns = order if by_row else order[bands.band]
+    columns = order if by_row else order[bands.group]
     return Windows(ell[rising], sparse.csr_array(weights[rising].T)[columns])
 
 

@@ -9,7 +9,7 @@ import yaml
 
 from ...arrays import Array
 from ...atomic import refuse_overwrite, replacing
-from ..record import Bands, Survey
+from ..record import Rows, Survey
 from .band_table import PSF_COLUMNS, has_top_hats
 from .survey_file import FORMAT
 
@@ -28,13 +28,13 @@ def save_table(path: Path, values: Array, names: list[str] | None = None) -> Non
             print(" ".join(repr(x).removesuffix(".0") for x in row.tolist()), file=file)
 
 
-def band_columns(bands: Bands, value: Array) -> dict[str, Array]:
+def band_columns(bands: Rows, value: Array) -> dict[str, Array]:
     """The columns that every table of band powers has, with bins counted from 1."""
     return {
         "bin1": bands.bin1 + 1,
         "bin2": bands.bin2 + 1,
-        "ell_min": bands.ell_min,
-        "ell_max": bands.ell_max,
+        "ell_min": bands.low,
+        "ell_max": bands.high,
         "value": value,
     }
 
@@ -65,7 +65,7 @@ def optional_settings(survey: Survey) -> dict[str, Any]:
 
 def write_survey_file(survey: Survey, path: Path, force: bool) -> None:
     """Write the YAML file `path`, and beside it tables whose names begin as its name does."""
-    columns = band_columns(survey.bands, survey.value) | optional_columns(survey)
+    columns = band_columns(survey.rows, survey.value) | optional_columns(survey)
     tables: dict[str, tuple[Array, list[str] | None]] = {
         "band_powers": (np.column_stack(list(columns.values())), list(columns))
     }
@@ -98,9 +98,9 @@ def write_survey_file(survey: Survey, path: Path, force: bool) -> None:
 
 def _window_table(survey: Survey) -> Array | None:
     """Nothing for top hats; else a column a band if that says it all, or a column a row."""
-    windows, bands = survey.windows, survey.bands
+    windows, bands = survey.windows, survey.rows
     if has_top_hats(survey):
         return None
-    by_band = windows.weights[np.unique(bands.band, return_index=True)[1]]
-    shared = by_band.shape[0] < len(bands) and not (by_band[bands.band] != windows.weights).nnz
+    by_band = windows.weights[np.unique(bands.group, return_index=True)[1]]
+    shared = by_band.shape[0] < len(bands) and not (by_band[bands.group] != windows.weights).nnz
     return np.c_[windows.ell, (by_band if shared else windows.weights).toarray().T]

@@ -11,7 +11,7 @@ from ...physics.windows import Windows
 from ..checks import check_covariance
 from ..formats.tables import read_table
 from ..options import noise_levels, noise_of_rows
-from ..record import Bands, Survey
+from ..record import Rows, Survey
 from .downloads import Download, shipped
 
 _EDGES = np.geomspace(100, 1500, 9)
@@ -27,13 +27,13 @@ def read_kids1000(download: Download) -> Survey:
         covariance = np.array(file["COVMAT"].data[-len(value) :, -len(value) :], dtype=float)
         columns = ["Z_MID", *(f"BIN{i}" for i in range(1, 6))]
         table = np.array([file["NZ_SOURCE"].data[name] for name in columns], dtype=float)
-    bands = Bands.every_pair(5, _EDGES[:-1], _EDGES[1:])
-    windows = _band_windows(download).take(bands.band)
+    bands = Rows.every_pair(5, _EDGES[:-1], _EDGES[1:])
+    windows = _band_windows(download).take(bands.group)
     sigma_e = read_table(download.file("sigma_e_*")).values[0]
     levels = noise_levels({"sigma_e": sigma_e, "n_gal": _GALAXIES}, 5)
     return Survey(
         name="kids1000",
-        bands=bands,
+        rows=bands,
         windows=windows,
         sources=Sources(table[0], table[1:]),
         value=value,
