@@ -15,8 +15,9 @@ import numpy as np
 import pyccl as ccl
 from ccl_reference import Universe, random_cosmology, tomographic_sources
 
-from cobaya_copula_wl.physics.limber import Limber
+from cobaya_copula_wl.physics.model import Model
 from cobaya_copula_wl.physics.sources import Sources
+from cobaya_copula_wl.physics.tracers import Tracer
 from cobaya_copula_wl.physics.windows import Windows
 from cobaya_copula_wl.survey.record import Rows
 
@@ -29,8 +30,10 @@ def seconds(function):
 
 def compare(universe, name, sources, edges):
     bands = Rows.every_pair(sources.n_bins, edges[:-1], edges[1:])
-    limber = Limber(sources, bands.bin1, bands.bin2, Windows.top_hats(bands.low, bands.high))
-    cosmology, centres = universe.ours(limber), np.sqrt(edges[1:] * edges[:-1])
+    model = Model(
+        Tracer("source", "shear", sources), bands, Windows.top_hats(bands.low, bands.high)
+    )
+    cosmology, centres = universe.ours(model), np.sqrt(edges[1:] * edges[:-1])
 
     def pyccl():
         """At its default precision, and at one multipole a band where we average over the band."""
@@ -42,7 +45,7 @@ def compare(universe, name, sources, edges):
         for a, b in zip(*np.triu_indices(len(tracers))):
             ccl.angular_cl(cosmo, tracers[a], tracers[b], centres, p_of_k_a=universe.pk2d)
 
-    ours = seconds(lambda: limber.band_powers(limber.line_of_sight(cosmology)))
+    ours = seconds(lambda: model.predict(model.universe(cosmology), {}))
     theirs = seconds(pyccl)
     print(
         f"| {name} | {len(centres)} | {1e6 * ours:.0f} us | {1e3 * theirs:.1f} ms | "
@@ -53,7 +56,7 @@ def compare(universe, name, sources, edges):
 if __name__ == "__main__":
     universe = Universe(random_cosmology(np.random.default_rng(0), curved=0))
     paper = 72 * np.exp(0.3 * np.arange(-0.5, 10))
-    print("| Sources | Rows | Ours | pyccl | Ratio |\n|---|---|---|---|---|")
+    print("| Sources | Bands | Ours | pyccl | Ratio |\n|---|---|---|---|---|")
     compare(universe, "A plane at z = 1", Sources(np.array([1.0])), paper)
     for bins in (1, 4, 10):
         compare(universe, f"n(z), {bins} bins", tomographic_sources(bins), paper)

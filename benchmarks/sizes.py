@@ -17,6 +17,7 @@ from cobaya_copula_wl import calibrate
 from cobaya_copula_wl.likelihoods.spectra import Spectra
 from cobaya_copula_wl.models import build_model
 from cobaya_copula_wl.physics.sources import smail_sources
+from cobaya_copula_wl.physics.tracers import Tracer
 from cobaya_copula_wl.physics.windows import Windows
 from cobaya_copula_wl.survey.record import Rows
 
@@ -29,7 +30,8 @@ def write_survey(folder, n_bands):
     edges = np.geomspace(100, 3000, n_bands + 1)
     bands = Rows.every_pair(10, edges[:-1], edges[1:])
     windows = Windows.top_hats(bands.low, bands.high)
-    signal = Spectra(bands, windows, smail_sources(**SOURCES), "convergence", k_max=5).at(COSMOLOGY)
+    tracer = Tracer("source", "convergence", smail_sources(**SOURCES))
+    signal = Spectra(bands, windows, tracer, k_max=5).at(COSMOLOGY)
     noise, (a, b) = 2e-9 * bands.is_auto, np.triu_indices(10)
     covariance = np.outer(0.01 * signal, 0.01 * signal)
     for band, modes in enumerate(np.diff(edges**2) / 3):

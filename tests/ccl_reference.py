@@ -5,8 +5,12 @@ import numpy as np
 import pyccl as ccl
 from scipy.special import erf
 
-from cobaya_copula_wl.physics.limber import Cosmology
+from cobaya_copula_wl.physics.model import Model
+from cobaya_copula_wl.physics.sight import Cosmology
 from cobaya_copula_wl.physics.sources import Sources
+from cobaya_copula_wl.physics.systematics import alignments, photo_z
+from cobaya_copula_wl.physics.systematics.stages import Effect
+from cobaya_copula_wl.physics.tracers import Tracer
 
 
 def random_cosmology(rng, curved):
@@ -78,17 +82,25 @@ class Universe:
         a = np.minimum(a, 1 - 1e-6)
         return self.ccl.comoving_radial_distance(a) / self.ccl.comoving_angular_distance(a)
 
-    def ours(self, limber):
-        results, z = self.results, limber.z_distance
+    def ours(self, model):
+        results, z, a = self.results, model.grids.z_distance, 1 / (1 + model.grids.z_power)
         return Cosmology(
             hubble=results.Params.H0,
             omega_m=results.Params.omegam,
             chi=results.comoving_radial_distance(z),
             f_last=results.angular_diameter_distance(z[-1]) * (1 + z[-1]),
             k=self.k,
-            power=self.pk2d(self.k, 1 / (1 + limber.z_power), self.ccl),
-            amplitude=self.ccl.growth_factor(1 / (1 + limber.z_power)),
+            power=self.pk2d(self.k, a, self.ccl),
+            amplitude=self.ccl.growth_factor(a),
         )
+
+    def predict(self, sources, rows, windows, params=None, systematics=()):
+        """Our prediction, under those of our systematics that `params` names."""
+        field = "convergence" if sources.n is None else "shear"
+        ours = [alignments.NonlinearAlignments(0.62), photo_z.Shifts(), *systematics]
+        effects = [Effect(systematic, "", sources.n_bins) for systematic in ours]
+        model = Model(Tracer("source", field, sources), rows, windows, effects)
+        return model.predict(model.universe(self.ours(model)), params or {})
 
     def spectra(self, sources, ell, a_ia=0.0, eta_ia=0.0):
         """pyccl's C_ell, in the order of `np.triu_indices`.

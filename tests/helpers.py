@@ -14,6 +14,7 @@ from cobaya.yaml import yaml_load_file
 from cobaya_copula_wl.likelihoods.spectra import Spectra
 from cobaya_copula_wl.physics.covariance import gaussian_covariance
 from cobaya_copula_wl.physics.sources import Sources
+from cobaya_copula_wl.physics.tracers import Tracer
 from cobaya_copula_wl.physics.windows import Windows
 from cobaya_copula_wl.survey.record import Rows
 
@@ -38,7 +39,8 @@ def three_bins():
     edges = np.array([100.0, 200, 400, 700, 1000])
     bands = Rows.every_pair(3, edges[:-1], edges[1:])
     windows = Windows.top_hats(bands.low, bands.high)
-    signal = Spectra(bands, windows, sources, "convergence").at(COSMOLOGY | QUICK_CAMB)
+    tracer = Tracer("source", "convergence", sources)
+    signal = Spectra(bands, windows, tracer).at(COSMOLOGY | QUICK_CAMB)
     noise = 1e-9 * bands.is_auto
     modes = 2e-3 * np.diff(edges**2)
     covariance = gaussian_covariance((signal + noise).reshape(6, 4), modes).reshape(24, 24)

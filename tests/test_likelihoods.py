@@ -93,7 +93,7 @@ def test_mock_data_can_be_drawn_and_fitted():
 
 def test_another_likelihoods_nearby_redshifts_change_nothing():
     alone = model_of({COPULA: PAPER})
-    z = alone.likelihood[COPULA].spectra.limber.z_power
+    z = alone.likelihood[COPULA].spectra.model.grids.z_power
     both = model_of({COPULA: PAPER, "other": asking_for(z + 1e-6)})
     np.testing.assert_allclose(spectra_of(both), spectra_of(alone), rtol=1e-3)
 

@@ -8,9 +8,12 @@ from ccl_reference import Universe, random_cosmology, tomographic_sources
 from scipy.integrate import quad
 
 from cobaya_copula_wl import InputError
-from cobaya_copula_wl.physics.limber import Cosmology, Limber, Nuisance, curvature
+from cobaya_copula_wl.physics.model import Model
 from cobaya_copula_wl.physics.power import PowerInterpolator
+from cobaya_copula_wl.physics.rows import Rows
+from cobaya_copula_wl.physics.sight import Cosmology, curvature
 from cobaya_copula_wl.physics.sources import Sources, smail_sources
+from cobaya_copula_wl.physics.tracers import Tracer
 from cobaya_copula_wl.physics.windows import Windows, lattice_modes, lattice_windows
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyccl.errors.CCLWarning")
@@ -26,13 +29,10 @@ def universe(request):
     ccl.spline_params.reload()
 
 
-def our_spectra(universe, sources, ell=ELL, nuisance=None):
-    a, b = np.repeat(np.triu_indices(sources.n_bins), len(ell), axis=1)
-    rows = np.resize(ell, len(a))
-    field = "convergence" if sources.n is None else "shear"
-    limber = Limber(sources, a, b, Windows.top_hats(rows, rows), field)
-    sight = limber.line_of_sight(universe.ours(limber))
-    return limber.band_powers(sight, nuisance).reshape(-1, len(ell))
+def our_spectra(universe, sources, ell=ELL, **params):
+    rows = Rows.every_pair(sources.n_bins, ell, ell)
+    windows = Windows.top_hats(rows.low, rows.high)
+    return universe.predict(sources, rows, windows, params).reshape(-1, len(ell))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def our_spectra(universe, sources, ell=ELL, nuisance=None):
     ids=["plane", "planes", "1 bin aligned", "4 bins", "4 bins aligned", "10 bins aligned"],
 )
 def test_spectra_match_pyccl(universe, sources, a_ia):
-    ours = our_spectra(universe, sources, nuisance=Nuisance(a_ia=a_ia, eta_ia=0.5))
+    ours = our_spectra(universe, sources, A_IA=a_ia, eta_IA=0.5)
     theirs = universe.spectra(sources, ELL, a_ia, 0.5)
     a, b = np.triu_indices(sources.n_bins)
     autos = theirs[a == b]
@@ -57,8 +57,8 @@ def test_spectra_match_pyccl(universe, sources, a_ia):
 
 def test_band_means_match_integrals_of_pyccl(universe):
     sources, edges = Sources(np.array([1.0])), np.array([8.0, 30, 200, 260, 5000])
-    limber = Limber(sources, *np.zeros((2, 4), int), Windows.top_hats(edges[:-1], edges[1:]))
-    ours = limber.band_powers(limber.line_of_sight(universe.ours(limber)))
+    rows = Rows.every_pair(1, edges[:-1], edges[1:])
+    ours = universe.predict(sources, rows, Windows.top_hats(rows.low, rows.high))
     for band, low, high in zip(ours, edges, edges[1:]):
         ell = np.geomspace(low, high, 150)
         mean = np.trapezoid(ell * universe.spectra(sources, ell)[0], ell) / np.trapezoid(ell, ell)
@@ -68,18 +68,19 @@ def test_band_means_match_integrals_of_pyccl(universe):
 def test_curvature_follows_cambs_exact_lensing_of_the_cmb():
     """pyccl needs help in curved space (see `Universe.spectra`), so here is a check without it."""
     ell = np.array([100.0, 200, 400])
-    limber = Limber(Sources(np.array([1089.0])), *np.zeros((2, 3), int), Windows.top_hats(ell, ell))
-    z = limber.z_distance
+    tracer = Tracer("cmb", "convergence", Sources(np.array([1089.0])))
+    model = Model(tracer, Rows.every_pair(1, ell, ell), Windows.top_hats(ell, ell))
+    z = model.grids.z_distance
 
     def ours_over_cambs(omk):
         params = {"H0": 70, "ombh2": 0.022, "omch2": 0.12, "mnu": 0, "omk": omk, "kmax": 2}
-        params |= {"redshifts": limber.z_power[::-1], "lmax": 500, "max_eta_k": 1e4}
+        params |= {"redshifts": model.grids.z_power[::-1], "lmax": 500, "max_eta_k": 1e4}
         results = camb.get_results(camb.set_params(**params, lens_potential_accuracy=0))
         k, _, power = results.get_linear_matter_power_spectrum(hubble_units=False, k_hunit=False)
         chi, f = results.comoving_radial_distance(z), results.angular_diameter_distance(z) * (1 + z)
         cosmology = Cosmology(70, results.Params.omegam, chi, f[-1], k, power, power[:, 0])
         potential = results.get_lens_potential_cls(500)[ell.astype(int), 0]
-        return limber.band_powers(limber.line_of_sight(cosmology)) / (potential * np.pi / 2)
+        return model.predict(model.universe(cosmology), {}) / (potential * np.pi / 2)
 
     flat = ours_over_cambs(0)
     np.testing.assert_allclose(flat, 1, atol=0.01)
@@ -92,7 +93,7 @@ def test_a_shift_equals_a_shifted_table(universe, shift):
     sources = tomographic_sources(2)
     moved = sources.z + shift
     table = Sources(moved[moved >= -1e-9].clip(0), sources.n[:, moved >= -1e-9])
-    shifted = our_spectra(universe, sources, nuisance=Nuisance(dz=np.full(2, shift)))
+    shifted = our_spectra(universe, sources, dz_1=shift, dz_2=shift)
     np.testing.assert_allclose(shifted, our_spectra(universe, table), rtol=5e-4)
 
 
@@ -148,7 +149,7 @@ def test_the_alignments_of_a_thin_bin_grow_as_its_width_falls(universe):
 
     def intrinsic(width):
         spectra = [
-            our_spectra(universe, thin_bin(width), np.array([500.0]), Nuisance(a_ia=a_ia))
+            our_spectra(universe, thin_bin(width), np.array([500.0]), A_IA=a_ia)
             for a_ia in (1, -1, 0)
         ]
         return ((spectra[0] + spectra[1]) / 2 - spectra[2]).item()
@@ -163,9 +164,9 @@ def test_the_alignments_of_a_thin_bin_grow_as_its_width_falls(universe):
 def test_windows_on_very_many_multipoles_give_the_same_means(universe):
     ell, sources = np.linspace(100, 900, 200_001), Sources(np.array([1.0]))
     dense = Windows.from_rows([(ell, ell / ell.sum())])
-    limbers = [
-        Limber(sources, *np.zeros((2, 1), int), windows)
-        for windows in (dense, Windows.top_hats(ell[:1], ell[-1:]))
+    rows = Rows.every_pair(1, ell[:1], ell[-1:])
+    means = [
+        universe.predict(sources, rows, windows)
+        for windows in (dense, Windows.top_hats(rows.low, rows.high))
     ]
-    means = [x.band_powers(x.line_of_sight(universe.ours(x))) for x in limbers]
     np.testing.assert_allclose(*means, rtol=2e-4)

@@ -14,8 +14,12 @@ shape_noise:
 # The cosmology for which the covariance holds, under CAMB's names, if the survey gives no fiducial
 # signal. Only the copula uses it.
 fiducial:
-# Begins the names of the goodness of fit (wl_chi2) and of the nuisance parameters, which are zero
-# when absent: wl_A_IA, wl_eta_IA, wl_dz_1..., wl_m_1..., wl_m. Give each survey its own.
+# Your own effects, like [my_module.MyEffect]: subclasses of cobaya_copula_wl.Systematic.
+systematics:
+# Begins the names of the goodness of fit (wl_chi2) and of the nuisance parameters, which have no
+# effect when absent. Give each survey its own. The parameters are:
+#   alignments: wl_A_IA, wl_eta_IA, wl_A_IA_1...; and for TATT wl_A2_IA, wl_eta2_IA, wl_bias_TA
+#   photo-z: wl_dz_1..., wl_stretch_1...;  shear bias: wl_m_1..., wl_m, wl_c;  baryons: wl_A_mod
 prefix: wl_
 # P(k) is a power law beyond this, in 1/Mpc. By default it follows from the survey.
 k_max:

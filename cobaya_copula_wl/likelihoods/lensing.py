@@ -1,6 +1,6 @@
-"""The Gaussian and copula likelihoods of lensing band powers."""
+"""The Gaussian and copula likelihoods of two-point statistics of lensing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError, blaming
+from ..physics.sources import OutOfRange
+from ..physics.systematics.stages import Effect
 from ..physics.windows import Windows
 from ..runs import model_being_built
 from ..stats.densities import IMPOSSIBLE, Density
@@ -20,7 +22,8 @@ from ..survey.record import MAX_ELL, Rows, Survey
 from . import densities
 from .base import BandPowerLikelihood, ending_the_run
 from .nonlinear import check_feedback
-from .nuisance import NuisanceModel, published_priors
+from .nuisance import Nuisances, published_priors
+from .own_systematics import own_systematics
 from .parameters import chi2_name, input_ranges, renew_in_post, unclaimed_inputs
 from .spectra import Spectra, check_merged_redshifts, rerun_theory, route_densities
 from .stored import survey_of_block
@@ -32,6 +35,7 @@ class LensingLikelihood(BandPowerLikelihood):
     survey: Any
     prefix: str
     k_max: float | None
+    systematics: Any
 
     bibtex_file = "lensing.bibtex"
     _data_sets = tuple(DOWNLOADED)
@@ -62,21 +66,31 @@ class LensingLikelihood(BandPowerLikelihood):
             survey, self._version = survey_of_block(block, self.version, self.packages_path)
             self.survey = survey
             self._k_max = None if self.k_max is None else settings.positive(self.k_max, "k_max")
+            own = own_systematics(self.systematics, getattr(self, "python_path", None))
+            self._nuisances = Nuisances(survey, own, self.prefix)
+            self._effects: list[Effect] = []
+            self._theory_has_loops = False
             with blaming(survey.name):
-                density, rows = self._density()
-                self.spectra = self._spectra_of(rows)
+                density, self._rows = self._density()
+                self.spectra = self._spectra_of(self._rows)
             self._use(density, survey.value[survey.kept])
-        self._nuisance = NuisanceModel(survey, rows, self.prefix)
         self._chi2_name = chi2_name(self.prefix, self.output_params)
 
     def _density(self) -> tuple[Density, Array]:
         """The density, and the rows of the survey that it needs predicted."""
         raise NotImplementedError
 
-    def _spectra_of(self, rows: Array) -> Spectra:
+    def _spectra_of(self, rows: Array, effects: Sequence[Effect] = ()) -> Spectra:
         survey: Survey = self.survey
-        bands, windows = survey.rows.take(rows), survey.windows_of(rows)
-        return Spectra(bands, windows, survey.sources, survey.field, survey.ia_pivot, self._k_max)
+        return Spectra(
+            survey.rows.take(rows),
+            survey.windows_of(rows),
+            survey.tracer,
+            effects,
+            index=rows,
+            k_max=self._k_max,
+            theory_has_loops=self._theory_has_loops,
+        )
 
     def with_fiducial(self) -> Survey:
         """The survey, with any fiducial cosmology turned into band powers."""
@@ -89,40 +103,41 @@ class LensingLikelihood(BandPowerLikelihood):
 
     def predict_rows(self, rows: Array) -> Array:
         """Any rows of the survey, cut ones too, at the parameters last evaluated."""
-        return self._predict_with(self._spectra_of(rows), self.survey, rows)
+        return self._predict_with(self._spectra_of(rows, self._effects))
 
     def angular_spectra(self, ell: Array) -> Array:
-        """C_ell, bins by bins by `ell`, at the parameters last evaluated. It has no PSF terms.
+        """C_ell, bins by bins by `ell`, at the parameters last evaluated.
 
+        It is that of the E modes, without the PSF or other terms that are added to the data.
         Multipoles beyond the survey's need P(k) at higher k, for which the theory is run again.
         """
-        survey: Survey = replace(self.survey, psf=None)
+        survey: Survey = self.survey
         ell, n = settings.numbers(np.asarray(ell).tolist(), "ell"), survey.sources.n_bins
         if ell.min() < 1 or ell.max() > MAX_ELL:
             raise InputError(f"ell must lie between 1 and {MAX_ELL:g}")
         bands = Rows.every_pair(n, ell, ell)
         windows = Windows.top_hats(bands.low, bands.high)
-        spectra = Spectra(bands, windows, survey.sources, survey.field, survey.ia_pivot)
-        pairs = self._predict_with(spectra, survey, np.arange(0)).reshape(-1, len(ell))
+        effects = [effect for effect in self._effects if effect.systematic.stage != "data"]
+        loops = self._theory_has_loops
+        spectra = Spectra(bands, windows, survey.tracer, effects, theory_has_loops=loops)
+        pairs = self._predict_with(spectra).reshape(-1, len(ell))
         matrix, (a, b) = np.empty((n, n, len(ell))), np.triu_indices(n)
         matrix[a, b] = matrix[b, a] = pairs
         return matrix
 
-    def _predict_with(self, spectra: Spectra, survey: Survey, rows: Array) -> Array:
+    def _predict_with(self, spectra: Spectra) -> Array:
         params, provider = self._params_at(None), self.provider
-        nuisance = NuisanceModel(survey, rows, self.prefix)
-        nuisance.use(params)
         if spectra.default_k_max > max(self.spectra.default_k_max, self.spectra.k_max):
             self.log.info("Running the theory again, to k = %g/Mpc.", spectra.k_max)
             provider = rerun_theory(provider, spectra.requirements())
-        return nuisance.band_powers(spectra.limber, spectra.line_of_sight(provider), params)
+        return spectra.predict(provider, params)
 
     def get_version(self) -> str:
         """The release, and a digest of the survey. A chain records it, to notice edited data."""
         return self._version
 
     def get_can_support_params(self) -> list[str]:
-        return self._nuisance.names
+        return list(self._nuisances.parameters)
 
     def get_can_provide_params(self) -> list[str]:
         return [self._chi2_name]
@@ -131,16 +146,22 @@ class LensingLikelihood(BandPowerLikelihood):
         return self.spectra.requirements()
 
     def initialize_with_params(self) -> None:
-        self._nuisance.use(self.input_params)
-        if model := model_being_built():
-            with ending_the_run(self.log):
-                self._nuisance.check_names(unclaimed_inputs(model))
+        """Only now is it known which systematics act, and so what the theory must provide."""
+        fixed = {}
+        with ending_the_run(self.log):
+            if model := model_being_built():
+                self._nuisances.check_names(unclaimed_inputs(model))
+                fixed = model.parameterization.constant_params()
+                theories = model.theory.values()
+                self._theory_has_loops = any(hasattr(x, "get_one_loop") for x in theories)
+            if effects := self._nuisances.in_use(self.input_params, fixed):
+                self._effects, self.spectra = effects, self._spectra_of(self._rows, effects)
 
     def _check_model(self, model: Any) -> None:
         route_densities(self)
         check_merged_redshifts(self.provider)
         check_feedback(model)
-        self._nuisance.check_ranges(input_ranges(model, self.input_params), self.spectra.limber)
+        self._nuisances.check_ranges(input_ranges(model, self.input_params), self.spectra.model)
         if "one" in model.likelihood:
             ours = [x for x in model.components if isinstance(x, LensingLikelihood)]
             renew_in_post(model, [x._chi2_name for x in ours])
@@ -148,8 +169,11 @@ class LensingLikelihood(BandPowerLikelihood):
     def logp(self, _derived: dict[str, float] | None = None, **params: float) -> float:
         try:
             ln_l, chi2 = self._evaluate(self._predict(params))
-        except InputError:  # a wild proposal, where start-up has shown the prior to be negligible
+        except OutOfRange:
             ln_l, chi2 = IMPOSSIBLE
+        except InputError:  # from a user's systematic
+            with ending_the_run(self.log):
+                raise
         if not ln_l > -np.inf:  # Cobaya would let a NaN through
             ln_l, chi2 = IMPOSSIBLE
         if _derived is not None:
@@ -157,12 +181,11 @@ class LensingLikelihood(BandPowerLikelihood):
         return ln_l
 
     def _predict(self, params: Mapping[str, float]) -> Array:
-        sight = self.spectra.line_of_sight(self.provider)
-        return self._nuisance.band_powers(self.spectra.limber, sight, params)
+        return self.spectra.predict(self.provider, params)
 
 
 class GaussianLikelihood(LensingLikelihood):
-    """A Gaussian likelihood, with a fixed covariance, of weak-lensing band powers."""
+    """A Gaussian likelihood, with a fixed covariance, of any two-point statistic of lensing."""
 
     def _density(self) -> tuple[Density, Array]:
         return densities.gaussian_density(self.survey), np.flatnonzero(self.survey.kept)

@@ -1,17 +1,21 @@
-"""The nuisance parameters of a lensing survey, by name."""
+"""The systematics of a lensing likelihood: which it offers, and which an input uses."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import yaml
 
-from ..arrays import Array
-from ..errors import InputError, check_known
-from ..physics.limber import Limber, LineOfSight, Nuisance
+from ..errors import InputError, blaming, check_known
+from ..physics.model import Model
 from ..physics.sources import MAX_SHIFT
+from ..physics.systematics import alignments, baryons, photo_z, shear_bias
+from ..physics.systematics.base import Parameter, Systematic
+from ..physics.systematics.stages import Effect
 from ..shipped import shipped
 from ..survey.record import Survey
+
+Ranges = Mapping[str, tuple[float, float]]
 
 
 def published_priors(survey: str, prefix: str) -> dict[str, Any]:
@@ -20,83 +24,103 @@ def published_priors(survey: str, prefix: str) -> dict[str, Any]:
     return {prefix + name: info for name, info in params.items()}
 
 
-class NuisanceModel:
-    """Turns parameter values into band powers. A parameter that is absent is zero."""
+def built_in_systematics(survey: Survey) -> list[Systematic]:
+    """All that can act on this survey, in the order in which they do."""
+    offered: list[Systematic] = [alignments.BinAlignments()]
+    if survey.halo_masses is not None:
+        offered.append(alignments.MassAlignments(survey.halo_masses))
+    offered += [
+        alignments.NonlinearAlignments(survey.ia_pivot),
+        alignments.TidalTorquing(survey.ia_pivot),
+        shear_bias.Calibration(),
+        shear_bias.BinCalibration(),
+        baryons.NonlinearAmplitude(),
+        photo_z.Shifts(),
+    ]
+    if survey.shift_modes is not None:
+        offered.append(photo_z.ShiftModes(survey.shift_modes))
+    if survey.sources.n is not None:
+        offered.append(photo_z.Stretches())
+    if survey.rows.is_xi_plus.any():
+        offered.append(shear_bias.ConstantShear())
+    if survey.psf is not None:
+        offered.append(shear_bias.PsfLeakage(survey.psf))
+    return offered
 
-    def __init__(self, survey: Survey, rows: Array, prefix: str) -> None:
-        bins = range(1, survey.sources.n_bins + 1)
-        self._prefix = prefix
-        self._planes = survey.sources.n is None
-        self._modes = survey.shift_modes
-        self._psf = None if survey.psf is None else survey.psf[:, rows]
-        n_modes = 0 if self._modes is None else self._modes.shape[1]
-        self._a_ia, self._eta_ia, self._common_m = (prefix + x for x in ("A_IA", "eta_IA", "m"))
-        self._dz = [f"{prefix}dz_{i}" for i in bins]
-        self._m = [f"{prefix}m_{i}" for i in bins]
-        self._dz_modes = [f"{prefix}dz_mode_{i + 1}" for i in range(n_modes)]
-        self._psf_terms = [] if self._psf is None else [f"{prefix}psf_alpha", f"{prefix}psf_beta"]
-        self.names = [self._a_ia, self._eta_ia, self._common_m]
-        self.names += self._dz + self._m + self._dz_modes + self._psf_terms
 
-    def use(self, given: Collection[str]) -> None:
-        """Skip the work for each kind of parameter that the input does not have."""
-        self._shifted, self._calibrated = (
-            any(name in given for name in names) for names in (self._dz + self._dz_modes, self._m)
+class Nuisances:
+    """Our systematics for a survey and then the user's `own`, under the names that `prefix` begins.
+
+    `parameters` has every name that an input may give.
+    """
+
+    def __init__(self, survey: Survey, own: Sequence[Systematic], prefix: str) -> None:
+        self._survey, self._prefix = survey, prefix
+        self._built_in, self._own = (
+            [Effect(systematic, prefix, survey.sources.n_bins) for systematic in systematics]
+            for systematics in (built_in_systematics(survey), own)
         )
+        self.parameters: dict[str, Parameter] = {}
+        for effect in self._built_in + self._own:
+            for name, parameter in effect.parameters.items():
+                if name in self.parameters or name == f"{prefix}chi2":
+                    raise InputError(f"{effect} has a parameter {name}, but that name is taken")
+                self.parameters[name] = parameter
+
+    def in_use(self, given: Collection[str], fixed: Mapping[str, float]) -> list[Effect]:
+        """All the user's own, and those of ours that have a parameter which may be not neutral."""
+        moved = {name for name in given if fixed.get(name) != self.parameters[name].neutral}
+        return [x for x in self._built_in if not moved.isdisjoint(x.parameters)] + self._own
 
     def check_names(self, unclaimed: Iterable[str]) -> None:
         """Refuse a parameter that has our prefix, and that nothing in the model uses."""
         if self._prefix:
             ours = [name for name in unclaimed if name.startswith(self._prefix)]
-            check_known(ours, self.names, "nuisance parameter")
+            check_known(ours, self.parameters, "nuisance parameter")
 
-    def check_ranges(self, ranges: Mapping[str, tuple[float, float]], limber: Limber) -> None:
+    def check_ranges(self, ranges: Ranges, model: Model) -> None:
         """Refuse at start-up what would have no effect, or cut into the posterior unseen.
 
         `ranges` has the lowest and highest value of each of our parameters that the input gives.
         """
-        for name in (self._a_ia, self._eta_ia):
-            if self._planes and any(ranges.get(name, ())):
-                raise InputError(
-                    f"{name} needs a table of n(z): in Limber's approximation the alignments of "
-                    "a source plane have infinite power"
-                )
-        if any(ranges.get(self._a_ia, ())):
-            limber.check_alignments()
-        if any(ranges.get(self._eta_ia, ())) and self._a_ia not in ranges:
-            raise InputError(f"{self._eta_ia} has no effect without {self._a_ia}")
-        ends = np.array([ranges.get(name, (0, 0)) for name in self._dz], dtype=float)
-        for name, shift in zip(self._dz, np.abs(ends).max(axis=1)):
-            if shift > MAX_SHIFT:
-                raise InputError(f"{name} must stay between -{MAX_SHIFT} and {MAX_SHIFT}")
-        if self._modes is not None:
-            sizes = [max(map(abs, ranges.get(name, (0,)))) for name in self._dz_modes]
-            # The modes are independent, so they do not all reach their ends together.
-            shifts = np.hypot(np.abs(ends).max(axis=1), np.linalg.norm(self._modes * sizes, axis=1))
-            if shifts.max() > MAX_SHIFT:
-                raise InputError(
-                    f"{', '.join(self._dz_modes)} can shift bin {shifts.argmax() + 1} by "
-                    f"{shifts.max():.2g}, and the limit is {MAX_SHIFT}. Narrow their priors."
-                )
+        for name, (low, high) in ranges.items():
+            least, most = self.parameters[name].limits
+            if low < least or high > most:
+                raise InputError(f"{name} must stay between {least:g} and {most:g}")
+        self._check_alignments(ranges, model)
+        self._check_shift_modes(ranges)
 
-    def band_powers(self, limber: Limber, sight: LineOfSight, params: Mapping[str, float]) -> Array:
-        get = params.get
-        dz = m = None
-        if self._shifted:
-            shifts = [get(name, 0.0) for name in self._dz]
-            dz = np.array(shifts)
-            if self._modes is not None:
-                dz += self._modes @ [get(name, 0.0) for name in self._dz_modes]
-                shifts = dz.tolist()
-            if max(map(abs, shifts)) > MAX_SHIFT:
-                raise InputError(f"the photo-z shifts {shifts} pass the limit of {MAX_SHIFT}")
-        if self._calibrated:
-            m = np.array([get(name, 0.0) for name in self._m])
-        nuisance = Nuisance(dz, m, get(self._a_ia, 0.0), get(self._eta_ia, 0.0))
-        power = limber.band_powers(sight, nuisance)
-        if common := get(self._common_m):
-            power *= (1 + common) ** 2
-        if self._psf is not None:
-            alpha, beta = (get(name, 0.0) for name in self._psf_terms)
-            power += np.dot((alpha * alpha, 2 * alpha * beta, beta * beta), self._psf)
-        return power
+    def _numbered(self, name: str, count: int) -> list[str]:
+        return [f"{self._prefix}{name}_{i + 1}" for i in range(count)]
+
+    def _check_alignments(self, ranges: Ranges, model: Model) -> None:
+        a1, a2, mass, eta1, eta2, bias = (
+            self._prefix + name
+            for name in ("A_IA", "A2_IA", "IA_mass", "eta_IA", "eta2_IA", "bias_TA")
+        )
+        tidal = [a1, mass, *self._numbered("A_IA", self._survey.sources.n_bins)]
+        for name in (*tidal, a2):
+            if any(ranges.get(name, ())):
+                with blaming(name):
+                    model.check_alignments()
+        if any(effect.systematic.stage == "kernels" for effect in self._own):
+            return  # it may set an amplitude
+        for name, amplitudes in ((eta1, tidal), (bias, tidal), (eta2, [a2])):
+            if any(ranges.get(name, ())) and ranges.keys().isdisjoint(amplitudes):
+                raise InputError(f"{name} has no effect without {amplitudes[0]}")
+
+    def _check_shift_modes(self, ranges: Ranges) -> None:
+        if (modes := self._survey.shift_modes) is None:
+            return
+        names = self._numbered("dz_mode", modes.shape[1])
+        own, sizes = (
+            [max(map(abs, ranges.get(name, (0,)))) for name in group]
+            for group in (self._numbered("dz", len(modes)), names)
+        )
+        # The modes are independent, so they do not all reach their ends together.
+        shifts = np.hypot(own, np.linalg.norm(modes * sizes, axis=1))
+        if shifts.max() > MAX_SHIFT:
+            raise InputError(
+                f"{', '.join(names)} can shift bin {shifts.argmax() + 1} by "
+                f"{shifts.max():.2g}, and the limit is {MAX_SHIFT}. Narrow their priors."
+            )

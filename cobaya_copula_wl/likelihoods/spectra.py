@@ -1,8 +1,8 @@
-"""Band powers from whichever theory Cobaya provides."""
+"""A data vector from whichever theory Cobaya provides."""
 
 import copy
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,10 +14,16 @@ from scipy.interpolate import CubicSpline
 from ..arrays import Array
 from ..errors import InputError
 from ..models import build_model, with_plain_camb
-from ..physics.limber import Cosmology, Field, Limber, LineOfSight
+from ..physics.correlations import ARCMINUTE
+from ..physics.model import Model as LensingModel
+from ..physics.model import Universe
+from ..physics.one_loop import one_loop_terms
+from ..physics.rows import Rows
+from ..physics.sight import Cosmology
 from ..physics.sources import Sources
+from ..physics.systematics.stages import Effect
+from ..physics.tracers import Tracer
 from ..physics.windows import Windows
-from ..survey.record import Rows
 from .nonlinear import check_feedback
 
 _TODAY = (0.0,)
@@ -27,57 +33,85 @@ _CAMB_MAX_REDSHIFTS = 256
 _REMEMBERED = 4
 _HIGHEST_K = 1000  # in 1/Mpc: there one run of CAMB takes half a minute
 _SAME_REDSHIFT = 1e-4  # Cobaya merges redshifts that agree to five digits
+# ell theta of the multipole that sets how far P(k) is needed, with theta at a bin's lower edge.
+# J_4 reaches to far higher multipoles than J_0.
+_ELL_THETA = {"xi_plus": 0.5, "xi_minus": 2.5, "cosebis": 1.0}
 
 
-def default_k_max(bands: Rows, sources: Sources) -> float:
+def typical_ell(rows: Rows) -> Array:
+    """For each row, the multipole of a band power that needs P(k) as far."""
+    ell = rows.centre.copy()
+    for statistic, ell_theta in _ELL_THETA.items():
+        own = rows.statistic == statistic
+        ell[own] = ell_theta / (rows.low[own] * ARCMINUTE)
+    return ell
+
+
+def default_k_max(rows: Rows, sources: Sources) -> float:
     """Far enough, in 1/Mpc, that a power law beyond it is good to about 0.1% in C_ell."""
-    z = np.minimum(sources.mean_z[bands.bin1], sources.mean_z[bands.bin2])
+    z = np.minimum(sources.mean_z[rows.bin1], sources.mean_z[rows.bin2])
     rough_distance = 4400 * z / (1 + 0.32 * z)
-    typical_k = np.max(bands.centre / rough_distance)
+    typical_k = np.max(typical_ell(rows) / rough_distance)
     # CAMB's time grows as k_max. Past 50/Mpc, P(k) is near enough a power law for half the margin.
     return float(5 * max(min(np.ceil(2 * typical_k), 10), np.ceil(typical_k)))
 
 
 class Spectra:
-    """The Limber integral of some bands, and the requests and answers that feed it."""
+    """The model of some rows, and the requests and answers that feed it.
+
+    `effects` and `index` are as for the model. `k_max` is in 1/Mpc. Without `nonlinear`, all is
+    linear. With `theory_has_loops`, TATT's one-loop terms are asked for, and not computed here.
+    """
 
     def __init__(
         self,
-        bands: Rows,
+        rows: Rows,
         windows: Windows,
-        sources: Sources,
-        field: Field,
-        ia_pivot: float = 0.62,
+        tracer: Tracer,
+        effects: Sequence[Effect] = (),
+        index: Array | None = None,
         k_max: float | None = None,
         nonlinear: bool = True,
+        theory_has_loops: bool = False,
     ) -> None:
-        self.limber = Limber(sources, bands.bin1, bands.bin2, windows, field, ia_pivot)
-        self.default_k_max = default_k_max(bands, sources)
+        self.default_k_max = default_k_max(rows, tracer.redshifts)
         self.k_max = k_max or self.default_k_max
         if not k_max and self.k_max > _HIGHEST_K:
             raise InputError(
-                f"ell = {bands.centre.max():.5g} needs P(k) to k = {self.k_max:g}/Mpc, past the "
-                f"limit of {_HIGHEST_K}. Cut those bands, or set `k_max` to accept a power law."
+                f"{rows.scale(typical_ell(rows).argmax())} needs P(k) to k = {self.k_max:g}/Mpc, "
+                f"past the limit of {_HIGHEST_K}. Cut those scales, or set `k_max` to accept a "
+                "power law beyond it."
             )
-        self._sights: deque[tuple[Array, float, LineOfSight]] = deque(maxlen=_REMEMBERED)
+        self.model = LensingModel(tracer, rows, windows, effects, index)
+        self._universes: deque[tuple[Array, float, Universe]] = deque(maxlen=_REMEMBERED)
         self._nonlinear = nonlinear
+        loops = "one_loop" in self.model.needs
+        self._asks_loops = loops and theory_has_loops
+        self._computes_loops = loops and not theory_has_loops
+        self._asks_linear = "linear" in self.model.needs or self._computes_loops
         self._getters = SimpleNamespace(provider=None)
-        self._z_power = tuple(self.limber.z_power.tolist())
-        self._z_distance = tuple(self.limber.z_distance.tolist())
+        self._z_power = tuple(self.model.grids.z_power.tolist())
+        self._z_distance = tuple(self.model.grids.z_distance.tolist())
         self._z_last = self._z_distance[-1:]
 
     def requirements(self) -> dict[str, Any]:
         """Only what CLASS offers too, and no parameter that an input could shadow."""
-        power = {"z": self._z_power, "k_max": self.k_max, "nonlinear": self._nonlinear}
-        return {name: {"z": _TODAY} for name in ("Hubble", *_DENSITIES)} | {
-            "Pk_grid": power,
+        nonlinear = [False, True] if self._asks_linear else self._nonlinear
+        requests: dict[str, Any] = {name: {"z": _TODAY} for name in ("Hubble", *_DENSITIES)}
+        requests |= {
+            "Pk_grid": {"z": self._z_power, "k_max": self.k_max, "nonlinear": nonlinear},
             "sigma8_z": {"z": self._z_power},
             "comoving_radial_distance": {"z": self._z_distance},
             "angular_diameter_distance": {"z": self._z_last},
         }
+        return requests | ({"one_loop": None} if self._asks_loops else {})
 
-    def line_of_sight(self, provider: Any) -> LineOfSight:
-        """Of the theory's present cosmology. While only nuisance parameters move, it is reused."""
+    def predict(self, provider: Any, params: Mapping[str, float]) -> Array:
+        """Each row, for the theory's present cosmology and these nuisance parameters."""
+        return self.model.predict(self._universe(provider), params)
+
+    def _universe(self, provider: Any) -> Universe:
+        """While only nuisance parameters move, it is reused."""
         if provider is not self._getters.provider:
             # Cobaya's provider looks each one up afresh, which takes a twentieth of a step.
             getters = {
@@ -88,7 +122,7 @@ class Spectra:
         k, z, table = provider.get_Pk_grid(nonlinear=self._nonlinear)
         # A theory hands out the very same table for as long as its own cache holds it.
         f_last = provider.get_angular_diameter_distance(self._z_last)[0] * (1 + self._z_last[0])
-        for entry in self._sights:
+        for entry in self._universes:
             if entry[0] is table and entry[1] == f_last:
                 return entry[2]
         omega_m = (
@@ -105,14 +139,24 @@ class Spectra:
                 k,
                 self._own_rows(z, table),
                 provider.get_sigma8_z(self._z_power),
+                *self._linear_theory(provider),
             )
-            sight = self.limber.line_of_sight(cosmology)
-        self._sights.appendleft((table, f_last, sight))
-        return sight
+            universe = self.model.universe(cosmology)
+        self._universes.appendleft((table, f_last, universe))
+        return universe
+
+    def _linear_theory(self, provider: Any) -> tuple[tuple[Array, Array] | None, Array | None]:
+        """`Cosmology.linear` and `Cosmology.one_loop`."""
+        one_loop = provider.get_one_loop() if self._asks_loops else None
+        if not self._asks_linear:
+            return None, one_loop
+        k, z, table = provider.get_Pk_grid(nonlinear=False)
+        table = self._own_rows(z, table)
+        return (k, table), one_loop_terms(k, table[0]) if self._computes_loops else one_loop
 
     def _own_rows(self, z: Array, table: Array) -> Array:
         """P at the redshifts that we asked for, from a table at the theory's redshifts `z`."""
-        own = self.limber.z_power
+        own = self.model.grids.z_power
         if z.tobytes() == own.tobytes():
             return table
         # CAMB adds other likelihoods' redshifts, which may lie too close for a spline.
@@ -124,9 +168,9 @@ class Spectra:
         return np.exp(CubicSpline(np.log1p(z[order]), np.log(table[order]))(np.log1p(own)))
 
     def at(self, cosmology: Mapping[str, Any]) -> Array:
-        """The band powers of one cosmology, given under CAMB's names."""
+        """Each row for one cosmology, given under CAMB's names."""
         model = camb_model(cosmology, self.requirements())
-        return self.limber.band_powers(self.line_of_sight(model.provider))
+        return self.predict(model.provider, {})
 
 
 def camb_model(cosmology: Mapping[str, Any], requirements: Mapping[str, Any]) -> Model:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import import_extra
-from .limber import SPEED_OF_LIGHT
+from .sight import SPEED_OF_LIGHT
 from .sources import Sources
 from .splines import spline_matrix
 

@@ -1,9 +1,28 @@
 """The matter power spectrum between and beyond the nodes of its table."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..arrays import Array
+from .one_loop import K
 from .splines import spline_matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Power:
+    """What a systematic of the stage "power" sees: P(k, z) wherever the integrals need it.
+
+    `k` (1/Mpc) and the spectra (Mpc^3) are redshifts by multipoles, and `z` is a column beside
+    them. Lensing uses `nonlinear`. `linear` is None unless some systematic `needs` it.
+    """
+
+    k: Array
+    z: Array
+    nonlinear: Array
+    linear: Array | None
+    h: float
+    omega_m: float
 
 
 class PowerInterpolator:
@@ -42,3 +61,20 @@ class PowerInterpolator:
         at_z = (self._to_z @ ln_power).ravel()
         low = at_z.take(interval)
         return np.exp(low + offset * ((at_z[1:].take(interval) - low) / width + 0.5 * bow))
+
+
+def one_loop_power(table: Array, ln_k: Array, factor: Array) -> Array:
+    """`factor` times each of the eight spectra of `one_loop_terms`, at `ln_k`: 8 by its shape.
+
+    Beyond the table the envelope runs on as a power law, and the ratios to it stay level.
+    """
+    position = (ln_k - np.log(K[0])) / np.log(K[1] / K[0])
+    index = position.astype(np.intp).clip(0, len(K) - 2)
+    fraction = position - index
+    ln_envelope, ratios = np.log(table[0]), table[1:]
+    envelope = np.exp(ln_envelope.take(index) + fraction * np.diff(ln_envelope).take(index))
+    terms = np.diff(ratios).take(index, axis=1)
+    terms *= fraction.clip(0, 1)
+    terms += ratios.take(index, axis=1)
+    terms *= envelope * factor
+    return terms

@@ -119,6 +119,10 @@ class Rows:
     def is_band(self) -> Array:
         return self.statistic == "cl"
 
+    @cached_property
+    def is_xi_plus(self) -> Array:
+        return self.statistic == "xi_plus"
+
     @property
     def is_auto(self) -> Array:
         return self.bin1 == self.bin2
@@ -142,14 +146,18 @@ class Rows:
             raise InputError("maps need bands that have edges and do not overlap")
         return low, np.minimum(high, np.r_[low[1:], np.inf])
 
+    def scale(self, row: int | np.integer) -> str:
+        """A row's multipole, angle or mode, for messages."""
+        centre = self.centre[row]
+        if self.statistic[row] == "cosebis":
+            return f"n = {centre:g}"
+        return f"ell = {centre:.5g}" if self.is_band[row] else f"theta = {centre:.4g} arcmin"
+
     def describe(self, row: int | np.integer) -> str:
         """A row in the user's terms, for messages."""
-        statistic, centre = self.statistic[row], self.centre[row]
+        statistic = "" if self.is_band[row] else f"{self.statistic[row]}, "
         pair = f"bins {self.bin1[row] + 1} x {self.bin2[row] + 1}"
-        if statistic == "cl":
-            return f"row {row + 1} ({pair}, ell = {centre:.5g})"
-        scale = f"n = {centre:g}" if statistic == "cosebis" else f"theta = {centre:.4g} arcmin"
-        return f"row {row + 1} ({statistic}, {pair}, {scale})"
+        return f"row {row + 1} ({statistic}{pair}, {self.scale(row)})"
 
 
 def _dense(labels: Array) -> Array:

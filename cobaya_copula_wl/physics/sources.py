@@ -9,9 +9,12 @@ from scipy.interpolate import Akima1DInterpolator, PPoly
 from scipy.special import gammaincc, ndtr
 
 from ..arrays import Array
+from ..errors import InputError
 
 MAX_SHIFT = 0.5
 """The largest photo-z shift. The line of sight reaches this far past the last source."""
+STRETCH_LIMITS = (0.01, 5.0)
+"""Far wider than any published prior on the width of n(z)."""
 
 # Cutting more of a Smail n(z) than this at `z_max` moves its spectra by a per cent or so.
 _NOTABLE_CUT = 0.01
@@ -94,32 +97,84 @@ def smail_sources(
     return Sources(z, n * in_bin / np.trapezoid(n, z))
 
 
-class SourceGrid:
-    """The sources laid on a fixed grid of redshifts, quickly and for any photo-z shifts."""
+@dataclass(frozen=True, eq=False)
+class Redshifts:
+    """What a systematic of the stage "redshifts" sees.
 
+    The table `n` (bins by len(z), in any unit; None for source planes at `z`) is made `stretch`
+    times as wide about each bin's mean, and then moved away by `shift`. Each of those is one
+    number, or one for each bin.
+    """
+
+    z: Array
+    n: Array | None
+    shift: Array | float = 0.0
+    stretch: Array | float = 1.0
+
+
+class OutOfRange(InputError):
+    """A wild proposal for n(z), where start-up has shown the prior to be negligible."""
+
+
+class SourceGrid:
+    """The sources laid on a fixed grid of redshifts `z`, quickly and for any shift or stretch."""
+
+    # Steps of about 0.0002 in z, between which the excess depth is a straight line.
     _TABLE_SIZE = 2**15
 
     def __init__(self, sources: Sources, z: Array) -> None:
-        self._cell = np.diff(z)
+        self._sources, self._z, self._cell = sources, z, np.diff(z)
         table_z, step = np.linspace(-MAX_SHIFT, z[-1] + MAX_SHIFT, self._TABLE_SIZE, retstep=True)
         depth = sources.excess_depth(table_z)
         self._depth = depth.ravel()
         self._rise = np.diff(depth, append=0).ravel()
         self._step = step
-        self._position = (z + MAX_SHIFT) / step + self._TABLE_SIZE * np.arange(len(depth))[:, None]
+        self._start = self._TABLE_SIZE * np.arange(len(depth))[:, None]
+        self._position = (z + MAX_SHIFT) / step + self._start
 
-    def behind(self, shifts: Array) -> Array:
+    def behind(self, redshifts: Redshifts) -> Array:
         """The fraction of each bin's sources behind each cell: bins by len(z) - 1.
 
-        A positive shift moves sources away. Those shifted below z = 0 are dropped, and the rest
-        renormalised.
+        Sources that are moved below z = 0 are dropped, and the rest renormalised.
         """
-        position = self._position - (shifts / self._step)[:, None]
-        index = position.astype(np.intp)
+        shift = np.reshape(redshifts.shift, (-1, 1))
+        if not np.abs(shift).max() <= MAX_SHIFT:
+            raise OutOfRange(f"the photo-z shifts {shift[:, 0]} pass the limit of {MAX_SHIFT}")
+        as_wide = isinstance(redshifts.stretch, float) and redshifts.stretch == 1
+        if as_wide and redshifts.n is self._sources.n and redshifts.z is self._sources.z:
+            position = self._position - shift / self._step
+            depth, left = self._look_up(position, position.astype(np.intp))
+        else:
+            depth, left = self._reshaped(redshifts, shift)
+        return (depth[:, :-1] - depth[:, 1:]) / (self._cell * np.maximum(left, 1e-9))
+
+    def _look_up(self, position: Array, index: Array) -> tuple[Array, Array]:
+        """The excess depth at places in the table, and the fraction of sources behind the first."""
         rise = self._rise.take(index)
-        depth = self._depth.take(index) + (position - index) * rise
-        in_front_of_us = np.maximum(rise[:, :1] / -self._step, 1e-9)
-        return (depth[:, :-1] - depth[:, 1:]) / (self._cell * in_front_of_us)
+        return self._depth.take(index) + (position - index) * rise, rise[:, :1] / -self._step
+
+    def _reshaped(self, redshifts: Redshifts, shift: Array) -> tuple[Array, Array]:
+        """As `_look_up`, for an n(z) of another width or another table."""
+        stretch = np.reshape(redshifts.stretch, (-1, 1))
+        if not STRETCH_LIMITS[0] <= stretch.min() <= stretch.max() <= STRETCH_LIMITS[1]:
+            raise OutOfRange(f"the stretches {stretch[:, 0]} pass the limits {STRETCH_LIMITS}")
+        sources = self._sources
+        if redshifts.n is not sources.n or redshifts.z is not sources.z:
+            if sources.n is not None and getattr(redshifts.n, "shape", None) != sources.n.shape:
+                raise InputError(f"a systematic must keep the shape of n(z), {sources.n.shape}")
+            sources = Sources(redshifts.z, redshifts.n)
+        mean = sources.mean_z[:, None]
+        before = mean + (self._z - shift - mean) / stretch
+        if sources is self._sources:
+            position = (before + MAX_SHIFT) / self._step
+            # Past either end of the table, the depth runs on straight.
+            index = position.astype(np.intp).clip(0, self._TABLE_SIZE - 2)
+            depth, left = self._look_up(position + self._start, index + self._start)
+        else:
+            z, bins = np.c_[before[:, 0] + self._step, before], np.arange(len(before))
+            depth = sources.excess_depth(z.ravel()).reshape(len(z), *z.shape)[bins, bins]
+            depth, left = depth[:, 1:], (depth[:, 1:2] - depth[:, :1]) / self._step
+        return depth * stretch, left
 
 
 def node_masses(behind: Array) -> Array:

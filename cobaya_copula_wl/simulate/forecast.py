@@ -13,6 +13,7 @@ from ..errors import InputError, blaming, import_extra
 from ..likelihoods.spectra import Spectra
 from ..memory import require_memory
 from ..physics.covariance import FULL_SKY_DEG2, add_gaussian_covariance, halo_model_covariance
+from ..physics.tracers import Tracer
 from ..physics.windows import Windows, lattice_modes, lattice_windows
 from ..survey.checks import check_bands, check_survey
 from ..survey.formats.source_table import read_sources
@@ -80,9 +81,10 @@ def _forecast(given: dict[str, Any], folder: Path) -> Survey:
 
     bands = check_bands(Rows.every_pair(sources.n_bins, ell_min, ell_max), sources.n_bins)
     windows = band_windows.take(bands.group)
-    signal = Spectra(bands, windows, sources, field).at(cosmology)
+    tracer = Tracer("source", field, sources)
+    signal = Spectra(bands, windows, tracer).at(cosmology)
     if split:
-        linear = Spectra(bands, windows, sources, field, nonlinear=False).at(cosmology)
+        linear = Spectra(bands, windows, tracer, nonlinear=False).at(cosmology)
         signal = np.where(nonlinear[bands.group], signal, linear)
     noise = noise_of_rows(levels, bands, windows)
 

@@ -1,0 +1,1 @@
+"""Effects beside the cosmology, each one small class."""

@@ -1,0 +1,83 @@
+"""Intrinsic alignments: galaxies' shapes follow the tidal field in which they formed."""
+
+from dataclasses import replace
+
+from ...arrays import Array
+from ..kernels import Kernels
+from .base import Parameter, Systematic
+
+# The halo mass, as log10 of solar masses over h, at which the amplitude is A.
+_PIVOT_MASS = 13.5
+
+
+class BinAlignments(Systematic):
+    """An amplitude for each bin, beside the one that all share."""
+
+    stage = "kernels"
+    parameters = {"A_IA": Parameter(label=r"A_{\mathrm{IA},#}", per_bin=True)}
+
+    def apply(self, kernels: Kernels, A_IA: Array) -> Kernels:
+        return replace(kernels, alignment=kernels.alignment + A_IA[:, None])
+
+
+class MassAlignments(Systematic):
+    """KiDS-Legacy's amplitudes, A f_i (M_i / M_pivot)^beta (Wright et al. 2025).
+
+    Only the red galaxies, a fraction f_i of bin i, align; M_i is their mean halo mass. `table` has
+    the rows A, beta, log10 M_1, ... Its columns are f (for the masses), the mean, and then the
+    change for a unit amplitude of each mode. `IA_mass` is 1 for this model, and 0 without it.
+    """
+
+    stage = "kernels"
+
+    def __init__(self, table: Array) -> None:
+        self._red, self._mean, self._modes = table[2:, 0], table[:, 1], table[:, 2:]
+        self.parameters = {
+            "IA_mass": Parameter(label=r"s_\mathrm{IA}"),
+            "IA_mass_mode": Parameter(label=r"u_{\mathrm{IA},#}", count=self._modes.shape[1]),
+        }
+
+    def apply(self, kernels: Kernels, IA_mass: float, IA_mass_mode: Array) -> Kernels:
+        values = self._mean + self._modes @ IA_mass_mode
+        amplitude, slope, log_mass = values[0], values[1], values[2:]
+        by_bin = IA_mass * amplitude * self._red * 10 ** (slope * (log_mass - _PIVOT_MASS))
+        return replace(kernels, alignment=kernels.alignment + by_bin[:, None])
+
+
+class NonlinearAlignments(Systematic):
+    """The NLA model (Bridle & King 2007): A_1 = A [(1 + z) / (1 + `pivot`)]^eta.
+
+    The slope acts on the amplitudes of single bins too.
+    """
+
+    stage = "kernels"
+    parameters = {
+        "A_IA": Parameter(label=r"A_\mathrm{IA}"),
+        "eta_IA": Parameter(label=r"\eta_\mathrm{IA}"),
+    }
+
+    def __init__(self, pivot: float) -> None:
+        self._pivot = pivot
+
+    def apply(self, kernels: Kernels, A_IA: float, eta_IA: float) -> Kernels:
+        evolution = ((1 + kernels.z) / (1 + self._pivot)) ** eta_IA if eta_IA else 1.0
+        return replace(kernels, alignment=(kernels.alignment + A_IA) * evolution)
+
+
+class TidalTorquing(Systematic):
+    """What TATT (Blazek et al. 2019) adds to NLA: torquing, and weighting by galaxy density."""
+
+    stage = "kernels"
+    parameters = {
+        "A2_IA": Parameter(label=r"A_{2,\mathrm{IA}}"),
+        "eta2_IA": Parameter(label=r"\eta_{2,\mathrm{IA}}"),
+        "bias_TA": Parameter(label=r"b_\mathrm{TA}"),
+    }
+    needs = ("one_loop",)
+
+    def __init__(self, pivot: float) -> None:
+        self._pivot = pivot
+
+    def apply(self, kernels: Kernels, A2_IA: float, eta2_IA: float, bias_TA: float) -> Kernels:
+        torque = A2_IA * ((1 + kernels.z) / (1 + self._pivot)) ** eta2_IA
+        return replace(kernels, torque=torque, density_bias=bias_TA)
