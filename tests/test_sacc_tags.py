@@ -289,22 +289,14 @@ def test_other_fits_and_hdf5_files_are_named_for_what_they_are():
         for name, column in columns.items():
             file[f"shear/{name}"] = column
     Table({"T": np.zeros(12)}, meta={"PIXTYPE": "HEALPIX", "NSIDE": 1}).write("sky.fits")
-    Table({"VALUE": np.zeros(3)}, meta={"2PTDATA": True, "EXTNAME": "xip"}).write("2pt.fits.gz")
     Table({"ell": np.zeros(3)}).write("table.fits")
     fits.writeto("kappa.fits", np.zeros((8, 8)))
     for name, cause in {
         "galaxies.fits": "a catalogue of galaxies",
         "galaxies.hdf5": "a catalogue of galaxies",
         "sky.fits": "a HEALPix map",
-        "2pt.fits.gz": r"a CosmoSIS two-point file \(with xip\)",
         "table.fits": r"a FITS table \(of ell\)",
         "kappa.fits": "a FITS image.*calibrate",
     }.items():
         with pytest.raises(InputError, match=f"{name}: it is {cause}"):
             load_survey(name)
-
-
-def test_the_two_point_file_of_kids_is_named_for_what_it_is(shared):
-    (path,) = (shared / "downloads").rglob("bp_KIDS1000_*.fits")
-    with pytest.raises(InputError, match=r"CosmoSIS two-point file \(with .*PeeE"):
-        load_survey(path)

@@ -9,8 +9,11 @@ from ..shipped import shipped
 from .checks import check_survey
 from .formats.band_table import check_bins_are_used
 from .formats.other_files import is_fits_or_hdf5, refuse_other_files
+from .formats.row_columns import check_cosebis_range
 from .formats.sacc_file import SUFFIXES, read_sacc, write_sacc
 from .formats.survey_file import check_fiducial_is_mean, read_survey_file
+from .formats.two_point_opening import is_two_point
+from .formats.two_point_reading import read_two_point
 from .formats.writing import write_survey_file
 from .options import OPTIONS, with_options
 from .published.downloads import Download
@@ -35,8 +38,9 @@ def load_survey(
     """
     check_known(options, OPTIONS, "option")
     if not isinstance(survey, Survey):
-        survey = _read(survey, packages_path)
+        survey = _read(survey, packages_path, options)
     with blaming(survey.name):
+        check_cosebis_range(survey.rows, options.get("cosebis_range"))
         return check_survey(with_options(survey, options))
 
 
@@ -75,7 +79,7 @@ def _check_reads_back(survey: Survey) -> None:
         check_fiducial_is_mean(survey, survey.fiducial)
 
 
-def _read(name: str | Path, packages_path: str | Path | None) -> Survey:
+def _read(name: str | Path, packages_path: str | Path | None, options: dict[str, Any]) -> Survey:
     built_in = [*SHIPPED, *DOWNLOADED]
     if not isinstance(name, str | Path):
         raise InputError(
@@ -92,6 +96,10 @@ def _read(name: str | Path, packages_path: str | Path | None) -> Survey:
                 check_known([name], built_in, "built-in survey")
             raise InputError("no such file")
         if path.suffix.lower() in SUFFIXES or is_fits_or_hdf5(path):
+            if is_two_point(path):
+                return read_two_point(
+                    path, *map(options.get, ("statistics", "cosebis_range", "angles"))
+                )
             return read_sacc(path)
         refuse_other_files(path)
         return read_survey_file(path)

@@ -49,11 +49,6 @@ def _other_fits(path: Path) -> str | None:
             if "SACCTYPE" in hdu.header or "SACCFVER" in hdu.header:
                 return None
             headers.append(hdu.header)
-    if spectra := [str(h.get("EXTNAME")) for h in headers if h.get("2PTDATA")]:
-        return (
-            f"it is a CosmoSIS two-point file (with {', '.join(spectra)}), not SACC. That format "
-            "is not read. If it holds shear band powers, put them in a survey file."
-        )
     if any(h.get("PIXTYPE") == "HEALPIX" or "NSIDE" in h for h in headers):
         return f"it is a HEALPix map, not band powers. {_MEASURE_FIRST}"
     columns = [str(name) for h in headers for name in h["TTYPE*"].values()]
