@@ -147,7 +147,7 @@ def test_edited_data_are_refused_and_a_moved_or_converted_survey_is_not():
 def test_a_new_option_does_not_stop_a_chain(monkeypatch):
     info = amplitude_input(write_survey("survey"), GAUSSIAN)
     sample(info, 60)
-    defaults = GaussianLikelihood.get_defaults() | {"sky": "curved"}
+    defaults = GaussianLikelihood.get_defaults() | {"non_limber": 200}
     later = classmethod(lambda cls, **_: dict(defaults))
     monkeypatch.setattr(GaussianLikelihood, "get_defaults", later, raising=False)
     assert_resumes(info, 120)

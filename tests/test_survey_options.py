@@ -55,7 +55,7 @@ def test_a_cut_of_a_pair_with_no_rows_is_refused():
     columns, covariance, _ = three_bins()
     auto = columns["bin1"] == columns["bin2"]
     autos = {name: column[auto] for name, column in columns.items()}
-    with pytest.raises(InputError, match=r"bins \[1, 2\] has no effect: no band power"):
+    with pytest.raises(InputError, match=r"bins \[1, 2\] names no row"):
         load_survey(
             write_survey("a", autos, covariance[np.ix_(auto, auto)]), **cut((1, 2), ell_max=1)
         )

@@ -3,11 +3,24 @@
 survey:
 # A table of band powers, such as `copula-wl mock` writes, to replace the survey's measured values.
 data:
+# Which statistics to use: one or a list of cl, xi_plus, xi_minus and cosebis; or all.
+statistics:
+# Source bins to leave out, with every pair that they are in, like [1].
+drop_bins:
 # Keep only the bands whose centres lie in this range.
 ell_min:
 ell_max:
-# Cuts for single pairs of bins, like [{bins: [1, 2], ell_max: 1000}].
+# Scale cuts, like [{statistic: xi_minus, bins: [1, 2], theta_min: 24.75}], with limits on ell,
+# theta (in arcminutes) or the COSEBIs' n. Or the path of a CosmoSIS .ini file.
 cuts:
+# For xi+/-: curved or flat. By default the survey's own, or else curved.
+sky:
+# For xi+/-: average over each bin's area, or centre. By default the survey's own, or else average
+# where the bins have edges.
+angles:
+# The redshift at which the alignments have the amplitude wl_A_IA. By default the survey's own, or
+# else 0.62.
+ia_pivot:
 # The noise, if the survey does not give it: {sigma_e: per component, n_gal: per square arcminute},
 # each one number or one for each bin; or 0. Only the copula uses it.
 shape_noise:

@@ -18,6 +18,9 @@ from ..survey.record import Survey
 
 _log = logging.getLogger(__name__)
 
+# The copy lacks the rows that these removed, so another value on top of it would mean both.
+_REMOVING_ROWS = ("statistics", "drop_bins", "cuts")
+
 
 def survey_of_block(
     block: Mapping[str, Any], recorded_version: object, packages_path: str | None
@@ -65,15 +68,19 @@ def _load(block: Mapping[str, Any], packages_path: str | None) -> Survey:
 def _with_copy(run: Run, block: Mapping[str, Any]) -> dict[str, Any] | None:
     """The same block on the chain's copy of its survey, which has the recorded options in it."""
     record = run.earlier.get_updated_info(use_cache=True) if run.earlier else None
+    blocks = []
     for then in ((record or {}).get("likelihood") or {}).values():
         if not isinstance(then, Mapping) or str(then.get("survey")) != str(block["survey"]):
             continue
         copy = _copy_beside(run, str(then.get("version")).partition("+")[2])
         changed = {key: x for key, x in block.items() if str(x) != str(then.get(key))}
         # An option can be added to the copy, but none can be taken out of it.
-        if copy and all(x is not None for x in changed.values()):
-            return changed | {"survey": copy}
-    return None
+        undone = any(
+            x is None or (key in _REMOVING_ROWS and then.get(key)) for key, x in changed.items()
+        )
+        if copy and not undone:
+            blocks.append(changed | {"survey": copy})
+    return min(blocks, key=len, default=None)  # several likelihoods may share one file
 
 
 def _is_elsewhere(run: Run) -> bool:
@@ -82,9 +89,9 @@ def _is_elsewhere(run: Run) -> bool:
 
 
 def _file_options(block: Mapping[str, Any]) -> list[str]:
-    """Which of `survey` and `data` name a file of the user's."""
-    paths = [key for key in ("survey", "data") if isinstance(block[key], str | Path)]
-    return [key for key in paths if key == "data" or block[key] not in (*SHIPPED, *DOWNLOADED)]
+    """Which of `survey`, `data` and `cuts` name a file of the user's."""
+    paths = [key for key in ("survey", "data", "cuts") if isinstance(block[key], str | Path)]
+    return [key for key in paths if key != "survey" or block[key] not in (*SHIPPED, *DOWNLOADED)]
 
 
 def _copy_beside(run: Run, digest: str) -> Path | None:

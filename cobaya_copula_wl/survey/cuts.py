@@ -1,76 +1,116 @@
 """Scale cuts: the settings `ell_min`, `ell_max` and `cuts`. Each acts, or is refused."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .. import settings
 from ..arrays import Array
-from ..errors import InputError
+from ..errors import InputError, blaming
+from .cuts_ini import limits_of_ini
 from .record import CUT_SLACK, Survey
+from .scale_limits import ROUNDING, Limit
+from .selection import named_statistics, selected_rows, source_bins
+
+# Each scale that can be cut: the statistics that have it, and the slack of its limits. Angles have
+# none, as in CosmoSIS, because published limits can lie within 0.1% of a bin's angle.
+_SCALES = {
+    "ell": (("cl",), CUT_SLACK),
+    "theta": (("xi_plus", "xi_minus"), ROUNDING),
+    "n": (("cosebis",), ROUNDING),
+}
+_LIMITS = tuple(f"{scale}_{end}" for scale in _SCALES for end in ("min", "max"))
 
 
-@dataclass(frozen=True, eq=False)
-class _Limit:
-    """One `ell_min` or `ell_max`. Its arrays have an entry for each row of the survey."""
+def with_cuts(survey: Survey, options: Mapping[str, Any], folder: Path = Path()) -> Survey:
+    """Switch off the rows that `statistics`, `drop_bins`, `ell_min`, `ell_max` or `cuts` remove.
 
-    text: str
-    is_of_pair: bool
-    applies: Array  # to this row
-    outwards: Array  # ell for an upper limit, and minus ell for a lower one
-    passes: Array  # true too where the limit does not apply
-
-
-def with_cuts(survey: Survey, options: Mapping[str, Any]) -> Survey:
-    """Switch off the rows whose centres lie outside `ell_min`, `ell_max` or a pair's `cuts`."""
-    limits = _limits(survey, options, np.ones(len(survey.rows), dtype=bool), "")
+    If `cuts` is the path of a CosmoSIS file, that is relative to `folder`.
+    """
+    selected = selected_rows(survey, options)
+    overall = {key: options.get(key) for key in ("ell_min", "ell_max")}
+    limits = _limits(survey, overall, np.ones(len(selected), dtype=bool), "")
     cuts = options.get("cuts") or []
-    if not isinstance(cuts, list):
-        raise InputError("cuts must be a list, like [{bins: [1, 2], ell_max: 1000}]")
-    for entry in cuts:
-        limits += _limits_of_pair(survey, entry)
-    if not limits:
+    if isinstance(cuts, str | Path):
+        path = settings.file_path(cuts, "cuts", folder)
+        with blaming(path.absolute()):
+            limits += limits_of_ini(path, survey)
+    elif isinstance(cuts, list):
+        for entry in cuts:
+            limits += _limits_of_entry(survey, entry)
+    else:
+        raise InputError(
+            "cuts must be a list, like [{bins: [1, 2], ell_max: 1000}], or a CosmoSIS .ini file"
+        )
+    if not limits and selected.all():
         return survey
-    failed = np.sum([~limit.passes for limit in limits], axis=0)
+    failed = np.sum([~selected, *(~limit.passes for limit in limits)], axis=0)
     if (kept := survey.kept & (failed == 0)).any():
         for limit in limits:
-            _check_not_looser(limit, survey, failed)
+            _check_not_looser(replace(limit, applies=limit.applies & selected), survey, failed)
     return replace(survey, kept=kept)
 
 
-def _limits_of_pair(survey: Survey, entry: Any) -> list[_Limit]:
-    cut = settings.mapping(entry, "a cut", ("bins", "ell_min", "ell_max"), ("bins",))
-    pair = [
-        settings.count(b, "a cut's bin") for b in settings.numbers(cut["bins"], "bins").tolist()
-    ]
-    if len(pair) != 2 or max(pair) > survey.sources.n_bins:
-        raise InputError(f"a cut needs two bins from 1 to {survey.sources.n_bins}: {entry}")
-    applies = (survey.rows.keys[:, 1:] + 1 == sorted(pair)).all(axis=1)
+def _limits_of_entry(survey: Survey, entry: Any) -> list[Limit]:
+    cut = settings.mapping(entry, "a cut", ("statistic", "bins", *_LIMITS))
+    rows, applies, whose = survey.rows, np.ones(len(survey.rows), dtype=bool), []
+    if names := named_statistics(cut.get("statistic")):
+        for name in names:
+            if name not in rows.statistics:
+                raise InputError(
+                    f"the cut {cut} names no row: the survey has {', '.join(rows.statistics)}"
+                )
+        applies &= np.isin(rows.statistic, names)
+        whose.append(" and ".join(names))
+    if "bins" in cut:
+        pair = source_bins(cut["bins"], "a cut", survey.sources.n_bins)
+        if len(pair) != 2:
+            raise InputError(f"a cut needs two bins from 1 to {survey.sources.n_bins}: {cut}")
+        applies &= (rows.keys[:, 1:] + 1 == sorted(pair)).all(axis=1)
+        whose.append(f"bins {pair}")
+    words = ", ".join(whose)
     if not applies.any():
-        raise InputError(f"the cut of bins {pair} has no effect: no band power is of that pair")
-    if not (limits := _limits(survey, cut, applies, f" for bins {pair}")):
+        raise InputError(f"the cut of {words} names no row: none is of that pair")
+    if not (limits := _limits(survey, cut, applies, words, "bins" in cut)):
+        scale = _scale_of(rows.statistic[applies.argmax()])
         raise InputError(
-            f"the cut of bins {pair} has no effect without ell_min or ell_max. To drop the whole "
-            "pair, give it `ell_max: 0`."
+            f"the cut {cut} has no effect without {scale}_min or {scale}_max. To drop all its "
+            f"rows, give it `{scale}_max: 0`."
         )
     return limits
 
 
-def _limits(survey: Survey, given: Mapping[str, Any], applies: Array, pair: str) -> list[_Limit]:
-    limits = []
-    for key, sign in (("ell_min", -1), ("ell_max", 1)):
-        if given.get(key) is not None:
-            value, outwards = settings.number(given[key], key), sign * survey.rows.centre
-            inside = outwards <= sign * value * (1 + sign * CUT_SLACK)
-            text = f"`{key}: {value:g}`{pair}"
-            limits.append(_Limit(text, bool(pair), applies, outwards, inside | ~applies))
+def _scale_of(statistic: str) -> str:
+    return next(scale for scale, (names, _) in _SCALES.items() if statistic in names)
+
+
+def _limits(
+    survey: Survey, given: Mapping[str, Any], named: Array, whose: str, is_of_pair: bool = False
+) -> list[Limit]:
+    """The limits in `given`, each on those of the `named` rows that have its scale."""
+    limits, rows = [], survey.rows
+    for key in _LIMITS:
+        if given.get(key) is None:
+            continue
+        scale, end = key.split("_")
+        statistics, slack = _SCALES[scale]
+        value = settings.number(given[key], key)
+        text = f"`{key}: {value:g}`" + (f" for {whose}" if whose else "")
+        if not (applies := named & np.isin(rows.statistic, statistics)).any():
+            other = rows.statistic[named.argmax()]
+            raise InputError(
+                f"{text} names no row: {other} is cut by {_scale_of(other)}_min and "
+                f"{_scale_of(other)}_max, in `cuts`"
+            )
+        limits.append(Limit.on(rows, applies, end == "max", value, slack, text, is_of_pair))
     return limits
 
 
-def _check_not_looser(limit: _Limit, survey: Survey, failed: Array) -> None:
-    """Refuse a limit that removes nothing, and promises bands that a tighter cut has removed.
+def _check_not_looser(limit: Limit, survey: Survey, failed: Array) -> None:
+    """Refuse a limit that removes nothing, and promises rows that a tighter cut has removed.
 
     `failed` is the number of limits that each row fails.
     """
@@ -81,9 +121,12 @@ def _check_not_looser(limit: _Limit, survey: Survey, failed: Array) -> None:
     # A pair's own cut may well be tighter than the limit of all pairs.
     if not (limit.is_of_pair and kept.any()):
         promised &= failed == 0
+    # The angles of one angular bin differ a little from pair to pair.
+    promised &= ~np.isin(survey.rows.group, survey.rows.group[kept])
     if (lost := promised & (limit.outwards > limit.outwards[kept].max(initial=-np.inf))).any():
         raise InputError(
             f"{limit.text} has no effect: a tighter cut has already removed "
             f"{survey.rows.describe(lost.argmax())}, and cuts only ever remove rows. Remove this "
-            "one, or loosen the other: ell_min, ell_max, cuts or the column `kept`."
+            "one, or loosen the other: the survey's own, ell_min, ell_max, cuts or the column "
+            "`kept`."
         )

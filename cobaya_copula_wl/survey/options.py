@@ -4,13 +4,14 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError
+from ..physics.correlations import Angles, Sky
 from ..physics.windows import Windows
 from .cuts import with_cuts
 from .formats.band_table import kept_rows, read_data, with_data
@@ -18,7 +19,10 @@ from .record import MAX_POINTS, Rows, Survey
 
 log = logging.getLogger(__name__)
 
-OPTIONS = ("ell_min", "ell_max", "cuts", "shape_noise", "fiducial", "data")
+OPTIONS = (
+    *("statistics", "drop_bins", "ell_min", "ell_max", "cuts"),
+    *("sky", "angles", "ia_pivot", "shape_noise", "fiducial", "data"),
+)
 ARCMIN2_PER_STERADIAN = (60 * 180 / np.pi) ** 2
 
 
@@ -51,32 +55,71 @@ def noise_levels(shape_noise: Any, n_bins: int) -> Array:
     return sigma_e**2 / (n_gal * ARCMIN2_PER_STERADIAN)
 
 
-def noise_of_rows(levels: Array, bands: Rows, windows: Windows) -> Array:
-    """The band powers of white noise with these `levels` (steradians, one for each bin)."""
-    return levels[bands.bin1] * bands.is_auto * windows.response
+def noise_of_rows(levels: Array, rows: Rows, windows: Windows) -> Array:
+    """What white noise with these `levels` (steradians, one for each bin) adds to each row.
+
+    xi+/- and COSEBIs come from pairs of different galaxies, so it adds nothing to them.
+    """
+    return levels[rows.bin1] * (rows.is_auto & rows.is_band) * windows.response
 
 
-def with_options(survey: Survey, options: Mapping[str, Any]) -> Survey:
-    """Apply `shape_noise`, `fiducial`, `ell_min`, `ell_max`, `cuts` and `data`, where given."""
+def with_options(survey: Survey, options: Mapping[str, Any], folder: Path = Path()) -> Survey:
+    """Apply those of the `OPTIONS` that are given. Paths in them are relative to `folder`."""
+    if options.get("ia_pivot") is not None:
+        survey = replace(survey, ia_pivot=settings.number(options["ia_pivot"], "ia_pivot"))
     if options.get("shape_noise") is not None:
         levels = noise_levels(options["shape_noise"], survey.sources.n_bins)
         survey = replace(survey, noise=noise_of_rows(levels, survey.rows, survey.windows))
+        if levels.any() and not survey.rows.is_band.any():
+            log.info("%s: `shape_noise` is not used, as it biases only band powers.", survey.name)
     if options.get("fiducial") is not None:
         if survey.realisations is not None:
             raise InputError("`fiducial` cannot be given: the mean of the realisations is that")
         cosmology = settings.cosmology(options["fiducial"], "fiducial")
         survey = replace(survey, fiducial=None, fiducial_cosmology=cosmology)
+    return _with_geometry(_with_cuts_and_data(survey, options, folder), options)
+
+
+def _with_geometry(survey: Survey, options: Mapping[str, Any]) -> Survey:
+    """Apply `sky` and `angles`. They act on xi+/-, and without it must be true of the rest."""
+    rows = survey.rows
+    is_xi = np.isin(rows.statistic, ("xi_plus", "xi_minus"))
+    if options.get("sky") is not None:
+        sky = settings.choice(options["sky"], "sky", get_args(Sky))
+        if sky == "flat" and rows.is_band.all():
+            raise InputError("`sky: flat` has no effect: it is for xi+/-, not for band powers")
+        if sky == "curved" and "cosebis" in rows.statistics:
+            log.info("%s: COSEBIs are defined on the flat sky, whatever `sky` is.", survey.name)
+        survey = replace(survey, sky=sky)
+    if options.get("angles") is not None:
+        spelt = "centre" if str(options["angles"]).lower() == "center" else options["angles"]
+        angles = settings.choice(spelt, "value of angles", get_args(Angles))
+        if angles == "centre" and survey.angles != "centre" and not is_xi.any():
+            raise InputError(
+                "`angles: centre` has no effect: it is for xi+/-, not for "
+                + " or ".join(rows.statistics)
+            )
+        if angles == "average" and (bare := survey.kept & is_xi & (rows.low == rows.high)).any():
+            raise InputError(
+                f"`angles: average` needs the edges of each angular bin, and "
+                f"{rows.describe(bare.argmax())} has none. Give them, or set `angles: centre`."
+            )
+        survey = replace(survey, angles=angles)
+    return survey
+
+
+def _with_cuts_and_data(survey: Survey, options: Mapping[str, Any], folder: Path) -> Survey:
     data = options.get("data")
     if data is None:
-        return with_cuts(survey, options)
+        return with_cuts(survey, options, folder)
     if isinstance(data, np.ndarray):
-        survey = with_cuts(survey, options)
+        survey = with_cuts(survey, options, folder)
         value = survey.value.copy()
         value[survey.kept] = settings.data_vector(data, survey.kept.sum())
         return replace(survey, value=value)
-    path = settings.file_path(data, "data", Path())
+    path = settings.file_path(data, "data", folder)
     found, table = read_data(path, survey.rows, survey.sources.n_bins)
     if (dropped := survey.kept & found & ~kept_rows(table)).any():
         log.info("%s: its column `kept` cuts %d more rows", path, dropped.sum())
         survey = replace(survey, kept=survey.kept & ~dropped)
-    return with_data(with_cuts(survey, options), found, table, path)
+    return with_data(with_cuts(survey, options, folder), found, table, path)

@@ -90,7 +90,7 @@ def read_survey_file(path: Path) -> Survey:
         ia_pivot=settings.positive(given.get("ia_pivot", Survey.ia_pivot), "ia_pivot"),
         area=settings.positive(given["area"], "area") if "area" in given else None,
     )
-    survey = with_realisation_settings(with_options(survey, given), given)
+    survey = with_realisation_settings(with_options(survey, given, folder), given)
     if realisations is not None and "fiducial" in table:
         check_fiducial_is_mean(survey, table["fiducial"])
     return survey
