@@ -1,11 +1,17 @@
 """pyccl as an independent Limber code, fed with the same P(k) as ours."""
 
+import functools
+
 import camb
+import camb.correlations
 import numpy as np
 import pyccl as ccl
-from scipy.special import erf
+from scipy.fft import fht
+from scipy.interpolate import CubicSpline
+from scipy.special import erf, jv
 
 from cobaya_copula_wl.physics.model import Model
+from cobaya_copula_wl.physics.one_loop import one_loop_terms
 from cobaya_copula_wl.physics.sight import Cosmology
 from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.physics.systematics import alignments, photo_z
@@ -55,6 +61,10 @@ class Universe:
         self.k, _, power = self.results.get_nonlinear_matter_power_spectrum(
             hubble_units=False, k_hunit=False
         )
+        *_, linear = self.results.get_linear_matter_power_spectrum(
+            hubble_units=False, k_hunit=False
+        )
+        self.linear = linear[0]
         h = params["H0"] / 100
         # pyccl computes its own distances and growth from the parameters.
         self.ccl = ccl.Cosmology(
@@ -92,6 +102,7 @@ class Universe:
             k=self.k,
             power=self.pk2d(self.k, a, self.ccl),
             amplitude=self.ccl.growth_factor(a),
+            one_loop=one_loop_terms(self.k, self.linear) if model.needs else None,
         )
 
     def predict(self, sources, rows, windows, params=None, systematics=()):
@@ -128,3 +139,81 @@ class Universe:
                 for a, b in zip(*np.triu_indices(len(tracers)))
             ]
         )
+
+    def correlations(self, sources, theta, sky, A_IA=0, eta_IA=0, A2_IA=0, eta2_IA=0, bias_TA=0):
+        """xi+ and xi- of pyccl's spectra with TATT, in flat space: 2 by pairs by `theta` (arcminutes)."""
+        cosmo, z, pt = self.ccl, np.linspace(0, 4, 200), ccl.nl_pt
+        a1, a2 = (a * ((1 + z) / 1.62) ** eta for a, eta in ((A_IA, eta_IA), (A2_IA, eta2_IA)))
+        c1, c_delta, c2 = pt.translate_IA_norm(
+            cosmo, z=z, a1=a1, a1delta=bias_TA * a1, a2=a2, Om_m2_for_c2=False
+        )
+        shapes = pt.PTIntrinsicAlignmentTracer(c1=(z, c1), c2=(z, c2), cdelta=(z, c_delta))
+        mixed = self._loops.get_biased_pk2d(shapes, tracer2=pt.PTMatterTracer())
+        e, b = (self._loops.get_biased_pk2d(shapes, return_ia_bb=x) for x in (False, True))
+        unit = {"has_shear": False, "ia_bias": (z, np.ones(len(z))), "use_A_ia": False}
+        lensed, aligned = (
+            [ccl.WeakLensingTracer(cosmo, dndz=(sources.z, n), **options) for n in sources.n]
+            for options in ({}, unit)
+        )
+        ell = np.geomspace(1, 2e6, 130)
+
+        def spectrum(first, second, power):
+            return ccl.angular_cl(cosmo, first, second, ell, p_of_k_a=power)
+
+        xi = []
+        for i, j in zip(*np.triu_indices(sources.n_bins)):
+            ee, bb = spectrum(lensed[i], lensed[j], self.pk2d), 0
+            if A_IA or A2_IA:
+                ee += spectrum(lensed[i], aligned[j], mixed) + spectrum(
+                    aligned[i], lensed[j], mixed
+                )
+                ee += spectrum(aligned[i], aligned[j], e)
+                bb = spectrum(aligned[i], aligned[j], b)
+            xi.append([_transform(ell, ee + s * bb, theta, s, sky) for s in (1, -1)])
+        return np.swapaxes(xi, 0, 1)
+
+    @functools.cached_property
+    def _loops(self):
+        """pyccl's own use of FAST-PT, on our linear and nonlinear spectra."""
+        growth = self.ccl.growth_factor(self.a)
+        tables = {"linear": growth[:, None] ** 2 * self.linear, "nonlin": self.pk2d(self.k, self.a)}
+        parameters = ("Omega_c", "Omega_b", "h", "n_s", "A_s", "w0", "wa", "m_nu")
+        cosmo = ccl.CosmologyCalculator(
+            **{name: self.ccl[name] for name in parameters},
+            **{
+                f"pk_{name}": {"a": self.a, "k": self.k, "delta_matter:delta_matter": table}
+                for name, table in tables.items()
+            },
+        )
+        return ccl.nl_pt.EulerianPTCalculator(
+            with_IA=True, cosmo=cosmo, log10k_min=-4, log10k_max=2, a_arr=self.a
+        )
+
+
+def _transform(ell, spectrum, theta, sign, sky):
+    """xi+ or xi-, by SciPy's FFTLog. On the curved sky CAMB's sum takes over at low multipoles.
+
+    pyccl's own `correlation` rings by 3% in xi-, and has no curved sky for shear.
+    """
+    spline, angle, order = (
+        CubicSpline(np.log(ell), ell * spectrum),
+        np.radians(theta / 60),
+        2 - 2 * sign,
+    )
+    ln_ell, step = np.linspace(-12, 24, 4096, retstep=True)
+    inside = ln_ell.clip(*np.log(ell[[0, -1]]))
+    weighted = spline(inside) * np.exp(-((np.exp(ln_ell) / (0.3 * ell[-1])) ** 2))
+    ln_theta = -ln_ell[::-1]
+    flat = fht(weighted, step, order) / (2 * np.pi * np.exp(ln_theta))
+    xi = CubicSpline(ln_theta, flat)(np.log(angle))
+    if sky == "flat":
+        return xi
+
+    def low(x):
+        return spline(np.log(x)) / x * np.exp(-((x / 1000) ** 2))
+
+    whole, x = np.arange(4000), np.arange(1, 4000, 0.25)
+    table = np.zeros((len(whole), 4))
+    table[2:, 1] = low(whole[2:]) * whole[2:] * (whole[2:] + 1) / (2 * np.pi)
+    curved = camb.correlations.cl2corr(table, np.cos(angle))[:, 1 if sign > 0 else 2]
+    return xi + curved - np.trapezoid(x * low(x) * jv(order, np.outer(angle, x)), x) / (2 * np.pi)
