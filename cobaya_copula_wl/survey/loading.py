@@ -16,15 +16,20 @@ from .formats.two_point_opening import is_two_point
 from .formats.two_point_reading import read_two_point
 from .formats.writing import write_survey_file
 from .options import OPTIONS, with_options
+from .published import des, hsc_y1, kids1000, kids_legacy
 from .published.downloads import Download
-from .published.hsc_y1 import read_hsc_y1
-from .published.kids1000 import read_kids1000
 from .record import Survey
 
 SHIPPED = ("sato2010_25deg2", "sato2010_2000deg2", "lsst_y1")
 DOWNLOADED: dict[str, Callable[[Download], Survey]] = {
-    "hsc_y1": read_hsc_y1,
-    "kids1000": read_kids1000,
+    "hsc_y1": hsc_y1.read_hsc_y1,
+    "kids1000": kids1000.read_kids1000,
+    "kids1000_xipm": kids1000.read_kids1000_xipm,
+    "kids1000_cosebis": kids1000.read_kids1000_cosebis,
+    "kids_legacy": kids_legacy.read_kids_legacy,
+    "des_y1_shear": des.read_des_y1_shear,
+    "des_y3_joint": des.read_des_y3_joint,
+    "kids1000_joint": kids1000.read_kids1000_joint,
 }
 
 

@@ -3,17 +3,18 @@
 import csv
 import hashlib
 import os
+import shlex
 from fnmatch import fnmatch
 from pathlib import Path
 
 from ...errors import InputError
-from ...shipped import shipped
+from ...shipped import shipped, shipped_input
 
 _BASE_URL = "https://raw.githubusercontent.com/"
 
 
 class Download:
-    """The files of one data set under Cobaya's packages path."""
+    """The files of one data set of `data/downloads.tsv`, under Cobaya's packages path."""
 
     def __init__(self, name: str, packages_path: str | Path | None) -> None:
         self._name, self._packages_path = name, packages_path
@@ -29,6 +30,7 @@ class Download:
         )
 
     def is_installed(self) -> bool:
+        """Whether every file is there, with the right digest."""
         return bool(self._packages_path) and all(map(self._is_whole, self._digests))
 
     def install(self) -> None:
@@ -49,16 +51,26 @@ class Download:
         paths = sorted(path for path in self._digests if fnmatch(Path(path).name, pattern))
         for path in paths:
             if not self._packages_path or not self._is_whole(path):
-                component = "WMAP" if self._name.startswith("wmap") else "CopulaLikelihood"
                 fault = "Cobaya has no packages path"
                 if self._packages_path:
                     fault = f"{self._folder / path} is missing or damaged"
                 raise InputError(
-                    f"the {self._name} data are not installed: {fault}. Run: cobaya-install "
-                    f"cobaya_copula_wl.{component} -p {self._packages_path or 'packages'}"
+                    f"the {self._name} data are not installed: {fault}. Run: {self._command()}"
                 )
         return [self._folder / path for path in paths]
 
     def file(self, pattern: str) -> Path:
+        """The one installed file whose name matches."""
         (path,) = self.files(pattern)
         return path
+
+    def _command(self) -> str:
+        """What installs this data set. Naming a lensing likelihood would fetch every survey."""
+        if self._name.startswith("wmap"):
+            target = ["cobaya_copula_wl.WMAP"]
+        else:
+            example = shipped_input(f"{self._name}.yaml")
+            if not example.exists():
+                example = shipped_input(f"{self._name}_gaussian.yaml")
+            target = [str(example), "--skip-global"]
+        return shlex.join(["cobaya-install", *target, "-p", str(self._packages_path or "packages")])

@@ -5,10 +5,11 @@ import numpy as np
 from ...arrays import Array
 from ...physics.sources import Sources
 from ...physics.windows import Windows
+from ...shipped import shipped
 from ..checks import check_covariance
 from ..formats.tables import read_table
 from ..record import Rows, Survey
-from .downloads import Download, shipped
+from .downloads import Download
 
 _BANDS = slice(1, 7)  # of the nine that the binning, noise and PSF files list
 

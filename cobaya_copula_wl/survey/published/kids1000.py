@@ -1,18 +1,24 @@
-"""KiDS-1000 cosmic-shear band powers (Asgari et al. 2021): five bins, eight bands."""
+"""KiDS-1000 cosmic shear (Asgari et al. 2021): five bins, as band powers, xi+/- or COSEBIs."""
 
 import itertools
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
+from ...arrays import Array
 from ...errors import import_extra
 from ...physics.sources import Sources
 from ...physics.windows import Windows
+from ...shipped import shipped
 from ..checks import check_covariance
 from ..formats.tables import read_table
+from ..formats.two_point_reading import read_two_point
 from ..options import noise_levels, noise_of_rows
 from ..record import Rows, Survey
-from .downloads import Download, shipped
+from .cuts import with_published_cuts
+from .downloads import Download
 
 _EDGES = np.geomspace(100, 1500, 9)
 # Per square arcminute, over the area that the survey's covariance assumes for shape noise.
@@ -20,6 +26,7 @@ _GALAXIES = [0.616, 1.182, 1.854, 1.259, 1.311]
 
 
 def read_kids1000(download: Download) -> Survey:
+    """Eight band powers from ell = 100 to 1500."""
     fits = import_extra("astropy.io.fits", "sacc")
     with fits.open(download.file("bp_KIDS1000_*.fits")) as file:
         value = np.array(file["PeeE"].data["VALUE"], dtype=float)
@@ -42,8 +49,39 @@ def read_kids1000(download: Download) -> Survey:
         field="shear",
         noise=noise_of_rows(levels, bands, windows),
         fiducial=read_table(shipped("kids1000/fiducial.txt")).values[:, 0],
-        shift_modes=np.linalg.cholesky(read_table(download.file("SOM_cov_*")).values),
+        shift_modes=cholesky_factor(download.file("SOM_cov_*")),
     )
+
+
+def read_kids1000_xipm(download: Download) -> Survey:
+    """xi+/- in nine bins from 0.5 to 300 arcminutes.
+
+    KiDS weights each bin by its counts of pairs. Weighting by area differs by a chi-square of 0.07.
+    """
+    return with_published_cuts(_read("kids1000_xipm", download, ["xi_plus", "xi_minus"]))
+
+
+def read_kids1000_cosebis(download: Download) -> Survey:
+    """COSEBIs from 0.5 to 300 arcminutes."""
+    return with_published_cuts(_read("kids1000_cosebis", download, ["cosebis"], [0.5, 300]))
+
+
+def read_kids1000_joint(download: Download) -> Survey:
+    """The KiDS half of DES and KiDS (2023): COSEBIs from 2 to 300 arcminutes."""
+    return _read("kids1000_joint", download, ["cosebis"], [2, 300])
+
+
+def cholesky_factor(path: Path) -> Array:
+    """The lower factor L of a file's covariance. For unit normals u, L u has that covariance."""
+    return np.linalg.cholesky(read_table(path).values)
+
+
+def _read(
+    name: str, download: Download, statistics: list[str], cosebis_range: list[float] | None = None
+) -> Survey:
+    survey = read_two_point(download.file("*.fits"), statistics, cosebis_range)
+    shift_modes = cholesky_factor(download.file("SOM_cov_*"))
+    return replace(survey, name=name, sky="flat", shift_modes=shift_modes)
 
 
 def _band_windows(download: Download) -> Windows:

@@ -1,0 +1,21 @@
+# The scale cuts of DES and KiDS (2023), which DES optimised for LCDM. In arcminutes.
+- {statistic: xi_plus, bins: [1, 1], theta_min: 2.475}
+- {statistic: xi_plus, bins: [1, 2], theta_min: 2.475}
+- {statistic: xi_plus, bins: [1, 3], theta_min: 3.116}
+- {statistic: xi_plus, bins: [1, 4], theta_min: 2.475}
+- {statistic: xi_plus, bins: [2, 2], theta_min: 3.923}
+- {statistic: xi_plus, bins: [2, 3], theta_min: 4.938}
+- {statistic: xi_plus, bins: [2, 4], theta_min: 4.938}
+- {statistic: xi_plus, bins: [3, 3], theta_min: 3.923}
+- {statistic: xi_plus, bins: [3, 4], theta_min: 4.938}
+- {statistic: xi_plus, bins: [4, 4], theta_min: 3.923}
+- {statistic: xi_minus, bins: [1, 1], theta_min: 24.75}
+- {statistic: xi_minus, bins: [1, 2], theta_min: 19.66}
+- {statistic: xi_minus, bins: [1, 3], theta_min: 24.75}
+- {statistic: xi_minus, bins: [1, 4], theta_min: 19.66}
+- {statistic: xi_minus, bins: [2, 2], theta_min: 31.158}
+- {statistic: xi_minus, bins: [2, 3], theta_min: 39.226}
+- {statistic: xi_minus, bins: [2, 4], theta_min: 39.226}
+- {statistic: xi_minus, bins: [3, 3], theta_min: 49.383}
+- {statistic: xi_minus, bins: [3, 4], theta_min: 49.383}
+- {statistic: xi_minus, bins: [4, 4], theta_min: 39.226}

@@ -1,0 +1,18 @@
+# KiDS-1000 correlation functions with their published model.
+# First fetch the data: cobaya-install input_yamls/kids1000_xipm.yaml -p packages --skip-global
+
+theory:
+  cobaya_copula_wl.FastCAMB:  # or camb
+    extra_args:
+      halofit_version: mead2016
+
+likelihood:
+  cobaya_copula_wl.GaussianLikelihood:
+    survey: kids1000_xipm
+
+params: !defaults common/kids1000
+
+sampler:
+  mcmc: !defaults common/mcmc
+
+output: chains/kids1000_xipm
