@@ -141,7 +141,7 @@ class Universe:
         )
 
     def correlations(self, sources, theta, sky, A_IA=0, eta_IA=0, A2_IA=0, eta2_IA=0, bias_TA=0):
-        """xi+ and xi- of pyccl's spectra with TATT, in flat space: 2 by pairs by `theta` (arcminutes)."""
+        """xi+ and xi- of pyccl's spectra with TATT: 2 by pairs by `theta` (arcminutes)."""
         cosmo, z, pt = self.ccl, np.linspace(0, 4, 200), ccl.nl_pt
         a1, a2 = (a * ((1 + z) / 1.62) ** eta for a, eta in ((A_IA, eta_IA), (A2_IA, eta2_IA)))
         c1, c_delta, c2 = pt.translate_IA_norm(

@@ -163,7 +163,7 @@ def test_each_stage_is_redone_when_its_own_parameters_move():
     model = model_of({GAUSSIAN: block}, params)
     like, steps = model.likelihood[GAUSSIAN], 0.1 + 0.1 * np.tri(len(names))
     walked = [like.band_powers(point) for point in steps]
-    assert all((a != b).any() for a, b in zip(walked, walked[1:]))
+    assert np.diff(walked, axis=0).any(axis=1).all()
     for point, expected in zip(steps, walked):
         like.band_powers(np.full(len(names), 0.3))
         np.testing.assert_array_equal(like.band_powers(point), expected)
