@@ -34,8 +34,9 @@ _REMEMBERED = 4
 _HIGHEST_K = 1000  # in 1/Mpc: there one run of CAMB takes half a minute
 _SAME_REDSHIFT = 1e-4  # Cobaya merges redshifts that agree to five digits
 # ell theta of the multipole that sets how far P(k) is needed, with theta at a bin's lower edge.
-# J_4 reaches to far higher multipoles than J_0.
-_ELL_THETA = {"xi_plus": 0.5, "xi_minus": 2.5, "cosebis": 1.0}
+# J_4 reaches to far higher multipoles than J_0. With these, the power law beyond k_max costs KiDS
+# and DES under 0.001 in chi-square (benchmarks/convergence.py), and CAMB's time grows as k_max.
+_ELL_THETA = {"xi_plus": 0.25, "xi_minus": 2.0, "cosebis": 0.3}
 
 
 def typical_ell(rows: Rows) -> Array:
