@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from getdist.cobaya_interface import get_info_params, get_range
 
 from .errors import InputError
 from .models import Info, of_chain
+from .runs import file_of
 
 BURN_IN = 0.3  # the share of a Markov chain that is dropped, as Cobaya's manual advises
 _FEWEST_SAMPLES = 10  # fewer give no density estimate
@@ -25,15 +27,23 @@ chains.print_load_details = False  # as Cobaya sets it
 
 
 def chain_prefix(chain: str | Path) -> str:
-    """A chain is named by its `output` prefix, or by any of its files."""
-    prefix = re.sub(r"\.(\d+\.txt|(updated|input)\.yaml)$", "", str(chain))
-    if not Path(f"{prefix}.updated.yaml").is_file():
-        if Path(f"{prefix}.minimize.updated.yaml").is_file():
+    """A chain is named by its `output` prefix, or by any of its files.
+
+    If that prefix is a bare folder, it is returned with a last slash, as Cobaya needs it.
+    """
+    prefix = re.sub(r"(\.|(?<=[/\\])|^)(\d+\.txt|(updated|input)\.yaml)$", "", str(chain)) or "."
+    if not _file(prefix, "updated.yaml").is_file() and Path(prefix).is_dir():
+        prefix = os.path.join(prefix, "")  # noqa: PTH118 (a `Path` drops the slash)
+    if not (settings := _file(prefix, "updated.yaml")).is_file():
+        if _file(prefix, "minimize.updated.yaml").is_file():
             raise InputError(f"{prefix} is the one point that `minimize` found, and not a chain")
-        raise InputError(
-            f"no chain at {prefix}: there is no {Path(prefix).absolute()}.updated.yaml"
-        )
+        raise InputError(f"no chain at {prefix}: there is no {settings}")
     return prefix
+
+
+def _file(prefix: str, ending: str) -> Path:
+    """PREFIX.`ending`, or in a bare folder just `ending`."""
+    return file_of(OutputReadOnly(prefix), ending)
 
 
 def chain_input(chain: str | Path) -> Info:
@@ -49,7 +59,7 @@ def chain_samples(chain: str | Path, to_getdist: bool = False, announce: bool = 
     says which was the case.
     """
     prefix = chain_prefix(chain)
-    info = _read_settings(f"{prefix}.updated.yaml")
+    info = _read_settings(_file(prefix, "updated.yaml"))
     sampler, options, skipped = _history(prefix)
     kind = options.get("sampler_type") or _SAMPLER_TYPES.get(sampler)
     if sampler in ("evaluate", "minimize"):
@@ -83,9 +93,9 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
 
 
-def _read_settings(path: str) -> Info:
+def _read_settings(path: Path) -> Info:
     try:
-        settings = yaml.load(Path(path).read_bytes(), _Loader)
+        settings = yaml.load(path.read_bytes(), _Loader)
     except yaml.YAMLError:
         settings = None
     if not isinstance(settings, dict):
@@ -95,15 +105,15 @@ def _read_settings(path: str) -> Info:
 
 def _history(prefix: str) -> tuple[str, dict[str, Any], bool]:
     """The sampler's name and options, and whether `post` has skipped any of its samples."""
-    samplers = _read_settings(f"{prefix}.updated.yaml").get("sampler")
+    samplers = _read_settings(_file(prefix, "updated.yaml")).get("sampler")
     skipped = False
     # What `post` did, and to whose samples, is only in the copy of its input.
-    if not samplers and Path(f"{prefix}.input.yaml").is_file():
-        given = _read_settings(f"{prefix}.input.yaml")
+    if not samplers and _file(prefix, "input.yaml").is_file():
+        given = _read_settings(_file(prefix, "input.yaml"))
         samplers, skipped = given.get("sampler"), bool((given.get("post") or {}).get("skip"))
     name, options = next(iter((samplers or {"": None}).items()))
     parent = prefix.rpartition(".post.")[0]
-    if parent and Path(f"{parent}.updated.yaml").is_file() and (not name or ".post." in parent):
+    if parent and _file(parent, "updated.yaml").is_file() and (not name or ".post." in parent):
         name, options, skipped_before = _history(parent)
         skipped = skipped or skipped_before
     return name, options or {}, skipped

@@ -128,3 +128,16 @@ def test_verify_builds_its_model_once(monkeypatch):
     monkeypatch.setattr(verify_module, "build_model", lambda info: built.append(1) or build(info))
     assert verify("c/a", 10, workers=1).passed
     assert len(built) == 1
+
+
+def test_a_chain_in_a_bare_folder_is_named_by_the_folder_or_a_file():
+    markov(NORMAL | {"output": "c/"})
+    expected = load_samples("c/", skip=0.3, combined=True)["x"].to_numpy()
+    for name in ("c/", "c", Path("c"), "c/.", "c/1.txt", "c/updated.yaml"):
+        np.testing.assert_array_equal(chain_samples(name)["x"], expected)
+    assert verify("c", samples=10, workers=1).passed
+    run({"output": "c/", "post": {"suffix": "b", "add": {"prior": {"p": "lambda x: 0"}}}})
+    np.testing.assert_allclose(chain_samples("c/.post.b")["x"], expected)
+    Path("empty").mkdir()
+    with pytest.raises(InputError, match=r"no chain at empty.*empty.updated\.yaml"):
+        verify("empty")
