@@ -1,4 +1,4 @@
-"""A model covariance of band powers: Gaussian, one-halo and super-sample terms.
+"""A model covariance: the Gaussian term of band powers, and the one-halo and super-sample terms.
 
 Pairs of source bins run in the order of `np.triu_indices`, and a covariance is pairs by bands by
 pairs by bands. It can fill the memory, so no function here makes a second array of its size.
@@ -13,6 +13,7 @@ from ..errors import import_extra
 from .sight import SPEED_OF_LIGHT
 from .sources import Sources
 from .splines import spline_matrix
+from .windows import Windows
 
 FULL_SKY_DEG2 = 4 * np.pi * (180 / np.pi) ** 2
 
@@ -51,6 +52,47 @@ def halo_model_covariance(cosmo: Any, sources: Sources, ell: Array, area_deg2: f
     `cosmo` is a `pyccl.Cosmology`. Haloes follow Sheth & Tormen, with NFW profiles and Duffy's
     concentrations. The footprint is a disc of `area_deg2`, and the sky is taken as flat.
     """
+    nodes, to_bands = _nodes(ell)
+    pairs, four_point = _integrand(cosmo, sources, nodes, area_deg2)
+    covariance = np.empty((len(pairs), len(ell), len(pairs), len(ell)))
+    for pair, rows in zip(pairs, covariance):
+        at_nodes = np.tensordot(pair * pairs, four_point, 1)
+        for start in range(0, len(ell), _STRIP):
+            strip = slice(start, start + _STRIP)
+            rows[strip] = (to_bands[strip] @ at_nodes @ to_bands.T).transpose(1, 0, 2)
+    return covariance
+
+
+def windowed_halo_covariance(
+    cosmo: Any, sources: Sources, windows: Windows, area_deg2: float
+) -> Array:
+    """As `halo_model_covariance`, for any statistic: `windows` has a row for each scale.
+
+    Both terms are smooth in each multipole, so the windows of the signal serve for them too.
+    """
+    nodes, to_ell = _nodes(windows.ell)
+    pairs, four_point = _integrand(cosmo, sources, nodes, area_deg2)
+    to_scales = windows.weights @ to_ell
+    four_point = to_scales @ four_point @ to_scales.T
+    covariance = np.empty((len(pairs), len(to_scales), len(pairs), len(to_scales)))
+    for pair, rows in zip(pairs, covariance):
+        rows[:] = np.tensordot(pair * pairs, four_point, 1).transpose(1, 0, 2)
+    return covariance
+
+
+def _nodes(ell: Array) -> tuple[Array, Array]:
+    """The multipoles at which to compute the terms, and the matrix from those to `ell`."""
+    if len(ell) <= _MOST_MULTIPOLES:
+        return ell, np.eye(len(ell))
+    nodes = np.geomspace(ell[0], ell[-1], _MOST_MULTIPOLES)
+    return nodes, spline_matrix(np.log(nodes), np.log(ell))
+
+
+def _integrand(cosmo: Any, sources: Sources, ell: Array, area_deg2: float) -> tuple[Array, Array]:
+    """The factors of each pair (pairs by steps in distance), and of matter (steps by ell by ell).
+
+    An entry of the covariance is the sum over steps of two of the first times one of the second.
+    """
     ccl = import_extra("pyccl", "covariance")
     a_min = 1 / (1 + sources.z_max)
     # Steps crowd towards the observer, where both terms are steep.
@@ -59,29 +101,18 @@ def halo_model_covariance(cosmo: Any, sources: Sources, ell: Array, area_deg2: f
     a = cosmo.scale_factor_of_chi(chi)
     transverse = cosmo.comoving_angular_distance(a)
 
-    nodes, to_bands = ell, np.eye(min(len(ell), _MOST_MULTIPOLES))
-    if len(ell) > _MOST_MULTIPOLES:
-        nodes = np.geomspace(ell[0], ell[-1], _MOST_MULTIPOLES)
-        to_bands = spline_matrix(np.log(nodes), np.log(ell))
     one_halo, response = _trispectra(ccl, cosmo, a_min)
     sky_fraction = min(area_deg2 / FULL_SKY_DEG2, 1)  # 41,253 is a little more than all of it
     background = ccl.sigma2_B_disc(cosmo, a_arr=a, fsky=sky_fraction)
-    four_point = np.empty((len(a), len(nodes), len(nodes)))
+    four_point = np.empty((len(a), len(ell), len(ell)))
     for step, (a_i, f, variance) in enumerate(zip(a, transverse, background)):
-        k = (nodes + 0.5) / f
+        k = (ell + 0.5) / f
         four_point[step] = one_halo(k, a_i) / (4 * np.pi * sky_fraction * f**2)
         four_point[step] += response(k, a_i) * variance
 
     kernels = _kernels(cosmo, sources, chi, a)
     first, second = np.triu_indices(len(kernels))
-    pairs = kernels[first] * kernels[second] * np.sqrt(np.diff(edges))
-    covariance = np.empty((len(pairs), len(ell), len(pairs), len(ell)))
-    for pair, rows in zip(pairs, covariance):
-        at_nodes = np.tensordot(pair * pairs, four_point, 1)
-        for start in range(0, len(ell), _STRIP):
-            strip = slice(start, start + _STRIP)
-            rows[strip] = (to_bands[strip] @ at_nodes @ to_bands.T).transpose(1, 0, 2)
-    return covariance
+    return kernels[first] * kernels[second] * np.sqrt(np.diff(edges)), four_point
 
 
 def _trispectra(ccl: Any, cosmo: Any, a_min: float) -> tuple[Any, Any]:
