@@ -27,9 +27,9 @@ def _plots() -> Any:
 
 def _prepare(args: Namespace, *others: Path | None) -> None:
     """Find any fault in the outputs before the work is done."""
-    plot = getattr(args, "plot", None)
-    refuse_overwrite(args.force, getattr(args, "json", None), plot, *others)
-    if plot:
+    plots = [getattr(args, option, None) for option in ("plot", "plot_data")]
+    refuse_overwrite(args.force, getattr(args, "json", None), *plots, *others)
+    for plot in filter(None, plots):
         _plots().check_format(plot)
     mpi.sync_processes()  # or a slow rank would find the files that the first has just written
 
@@ -73,7 +73,8 @@ def check(args: Namespace) -> None:
 
 def _save_survey(survey: Any, args: Namespace) -> None:
     path = api.save_survey(survey, args.output, args.force)
-    print(f"Wrote {len(survey.rows)} band powers. Use them with `survey: {path}`.")
+    rows = "band powers" if survey.rows.is_band.all() else "data points"
+    print(f"Wrote {len(survey.rows)} {rows}. Use them with `survey: {path}`.")
 
 
 def forecast(args: Namespace) -> None:
@@ -98,7 +99,7 @@ def calibrate(args: Namespace) -> None:
 def mock(args: Namespace) -> None:
     _prepare(args, args.output)
     if args.size is None and args.output.suffix == ".npy":
-        raise InputError("a table of band powers is text. For realisations in .npy, give --size.")
+        raise InputError("a table of data is text. For realisations in .npy, give --size.")
     size, at = 1 if args.size is None else args.size, dict(args.at or ())
     mocks = api.mock(_input(args), args.draw_from, at, size, args.seed, args.area, args.likelihood)
     with replacing(args.output) as path:
@@ -129,6 +130,8 @@ def fit(args: Namespace) -> None:
     if args.covmat and mpi.is_main_process():
         result.save_proposal(args.covmat)
     _report(args, result, "fit")
+    if args.plot_data and mpi.is_main_process():
+        _plots().save(_plots().best_fit(result), args.plot_data)
 
 
 def profile(args: Namespace) -> None:

@@ -111,7 +111,7 @@ def _survey_commands(command: Any) -> None:
     )
     sub.values("--at", "evaluate here rather than at the centre of `ref`")
 
-    sub = command("forecast", "make a survey from its area, bands, sources, noise and a cosmology")
+    sub = command("forecast", "make a survey from its area, scales, sources, noise and a cosmology")
     sub.option("recipe", "a YAML file of those; `examples` has some", type=Path)
     sub.shared("survey", "force")
 
@@ -123,7 +123,7 @@ def _survey_commands(command: Any) -> None:
 
     sub = command("mock", "write seeded mock data for an input's `data` option", "input")
     sub.option(
-        "output", "a table of band powers; with --size, of realisations (text or .npy)", type=Path
+        "output", "a table of the data; with --size, of realisations (text or .npy)", type=Path
     )
     sub.option(
         "--from",
@@ -152,6 +152,7 @@ def _fit_commands(command: Any) -> None:
         "--minos", "MINOS intervals: of all sampled parameters, or of these", "NAME", nargs="*"
     )
     sub.option("--covmat", "save the covariance as a Cobaya proposal matrix", "FILE", type=Path)
+    sub.option("--plot-data", "save a plot of the data against the best fit", "FILE", type=Path)
     sub.shared("starts")
 
     sub = fitting("profile", "profile the likelihood over one or two parameters", one_sigma)

@@ -11,8 +11,10 @@ from .. import settings
 from ..arrays import Array
 from ..atomic import replacing
 from ..errors import InputError
+from ..likelihoods.lensing import LensingLikelihood
 from ..models import Input, build_model, read_input
 from ..results import table
+from ..survey.record import Survey
 from .minimise.best_fit import BestFit, FitError, crossing, from_the_best, spread
 from .minimise.objective import Objective
 
@@ -65,6 +67,8 @@ class Fit:
     constraints: dict[str, str] = field(default_factory=dict)
     starts_agreeing: int = 0
     evaluations: int = 0
+    # Of each lensing likelihood: its survey, and the best fit to the rows that are kept.
+    predictions: dict[str, tuple[Survey, Array]] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
         if not self.valid:
@@ -99,6 +103,15 @@ class Fit:
         with replacing(Path(path)) as temporary:
             header = " ".join(np.array(list(self.parameters))[free])
             np.savetxt(temporary, self.proposal[np.ix_(free, free)], header=header)
+
+
+def predictions_at(objective: Objective, point: Array) -> dict[str, tuple[Survey, Array]]:
+    """By name, each lensing likelihood's survey and its prediction at these sampled parameters."""
+    return {
+        name: (like.survey, like.band_powers(point))
+        for name, like in objective.model.likelihood.items()
+        if isinstance(like, LensingLikelihood)
+    }
 
 
 def fit(
@@ -152,6 +165,7 @@ def fit(
         return Fit(
             True, "", parameters, derived, level, best.chi2, best.covariance, best.metric,
             objective.constraints, best.starts_agreeing, objective.evaluations,
+            predictions_at(objective, best.point),
         )  # fmt: skip
 
     try:

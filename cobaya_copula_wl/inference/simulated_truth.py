@@ -41,7 +41,7 @@ def truth_of_realisations(
 ) -> Array:
     """The sampled parameters that predict the mean of `realisations`, with `known` ones held.
 
-    `realisations` has one data vector a row, of the band powers that the cuts keep.
+    `realisations` has one data vector a row, of the data points that the cuts keep.
     """
     found = _MeanObjective(objective, realisations).minimise(best.point, best.metric, known)
     if not found.converged:

@@ -17,7 +17,14 @@ from ..likelihoods.base import BandPowerLikelihood
 from ..likelihoods.lensing import LensingLikelihood
 from ..models import Info, build_model, fast_camb
 from ..parallel import Worker, model_key, run_jobs
-from ..simulate.mock import MOCK_SOURCES, Sampler, check_area_has_maps, lensing_likelihood, sampler
+from ..simulate.mock import (
+    MOCK_SOURCES,
+    Sampler,
+    check_area_has_maps,
+    check_source_suits,
+    lensing_likelihood,
+    sampler,
+)
 from ..stats.correlation import to_correlation
 from ..survey.formats.matrices import read_realisations
 from .minimise.best_fit import BestFit
@@ -110,6 +117,7 @@ def check_can_draw(objective: Objective, draw_from: str = "own") -> None:
     for name, like in model.likelihood.items():
         if not isinstance(like, BandPowerLikelihood):
             raise InputError(f"toys need every likelihood to draw data, and {name} cannot")
+        check_source_suits(like, draw_from)
     has_lensing = any(isinstance(like, LensingLikelihood) for like in model.likelihood.values())
     if draw_from != "own" and not has_lensing:
         raise InputError(f"toys from {draw_from} need a CopulaLikelihood or GaussianLikelihood")
@@ -126,8 +134,8 @@ def toy_realisations(objective: Objective, draw_from: str, path: str | Path | No
         return None
     like = lensing_likelihood(objective.model)
     if path is not None:
-        bands = like.survey.rows.take(np.flatnonzero(like.survey.kept))
-        return read_realisations(Path(path), len(bands), bands)
+        rows = like.survey.rows.take(like.survey.kept)
+        return read_realisations(Path(path), len(rows), rows)
     if like.survey.realisations is None:
         raise InputError("the survey has no realisations: name a file of them")
     return like.survey.realisations[:, like.survey.kept]

@@ -7,10 +7,11 @@ from .files import check_format, save
 from .fit import fit
 from .neyman import belt
 from .profile import profile
-from .spectra import spectra
+from .spectra import best_fit, spectra
 
 __all__ = [
     "belt",
+    "best_fit",
     "calibration",
     "check_format",
     "contours",

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import settings
 from ..arrays import Array
-from ..errors import InputError, check_known
+from ..errors import InputError, blaming, check_known
 from ..likelihoods import densities
 from ..likelihoods.base import BandPowerLikelihood
 from ..likelihoods.lensing import CopulaLikelihood, LensingLikelihood
@@ -18,7 +18,8 @@ from ..models import Input, build_model, central_point, read_input, with_plain_c
 from ..survey.record import Rows
 from .map_mocks import Sampler, map_sampler
 
-MOCK_SOURCES = ("own", "noiseless", "gaussian", "copula", "gaussian-maps", "lognormal-maps")
+_OF_BAND_POWERS = ("copula", "gaussian-maps", "lognormal-maps")
+MOCK_SOURCES = ("own", "noiseless", "gaussian", *_OF_BAND_POWERS)
 # Enough for a covariance to 0.1%, and minutes of drawing even for the smallest survey.
 MAX_MOCKS = 1_000_000
 
@@ -27,9 +28,9 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Mocks:
-    """Mock data for the kept `bands`, and the sampled parameters that they were made at."""
+    """Mock data for the kept `rows`, and the sampled parameters that they were made at."""
 
-    bands: Rows
+    rows: Rows
     values: Array  # one data vector a row
     point: dict[str, float]
 
@@ -46,8 +47,9 @@ def mock(
     """Mock data for the lensing likelihood of a Cobaya input, from the real CAMB.
 
     The true parameters are those in `at`, and otherwise the centres of their `ref`. `draw_from`
-    is one of `MOCK_SOURCES`, and `size` the number of data vectors. `area` is that of the maps, in
-    square degrees, in place of the survey's. `likelihood` names one, if the input has several.
+    is one of `MOCK_SOURCES`; the copula and maps give band powers only. `size` is the number of
+    data vectors. `area` is that of the maps, in square degrees, in place of the survey's.
+    `likelihood` names one, if the input has several.
     """
     size, seed = settings.count(size, "size"), settings.count(seed, "seed", least=0)
     if size > MAX_MOCKS:
@@ -58,13 +60,13 @@ def mock(
     model = build_model(with_plain_camb(read_input(source)), stop_at_error=True)
     like, point = lensing_likelihood(model, likelihood), central_point(model, at)
     points = len(like.data)
-    require_memory(8 * size * points, f"{size:,} mocks of {points:,} band powers", "Draw fewer.")
+    require_memory(8 * size * points, f"{size:,} mocks of {points:,} data points", "Draw fewer.")
     draw = sampler(like, point, draw_from, area)
     values = np.empty((size, points))
     for i in range(size):
         values[i] = draw(np.random.default_rng([seed, i]))
-    bands = like.survey.rows.take(np.flatnonzero(like.survey.kept))
-    return Mocks(bands, values, dict(zip(model.prior.params, point.tolist())))
+    rows = like.survey.rows.take(like.survey.kept)
+    return Mocks(rows, values, dict(zip(model.prior.params, point.tolist())))
 
 
 def lensing_likelihood(model: Any, name: str | None = None) -> LensingLikelihood:
@@ -90,6 +92,7 @@ def sampler(
     WMAP has only that one, so it takes it for all but `noiseless`.
     """
     draw_from = _checked_source(draw_from, area)
+    check_source_suits(like, draw_from)
     prediction = like.band_powers(point)
     if draw_from == "noiseless":
         return lambda _: prediction
@@ -105,7 +108,7 @@ def sampler(
             survey = like.with_fiducial()
             density = densities.copula_density(survey, *options)
             theory = like.predict_rows(densities.copula_rows(survey))
-        else:
+        elif draw_from == "gaussian":
             density = densities.gaussian_density(like.survey)
     return lambda rng: density.draw(theory, rng, 1)[0]
 
@@ -114,6 +117,13 @@ def _checked_source(draw_from: str, area: float | None) -> str:
     draw_from = settings.choice(draw_from, "source of mocks", MOCK_SOURCES)
     check_area_has_maps(draw_from, area)
     return draw_from
+
+
+def check_source_suits(like: BandPowerLikelihood, draw_from: str) -> None:
+    """Refuse, by name, a statistic that only the Gaussian density can draw."""
+    if isinstance(like, LensingLikelihood) and draw_from in _OF_BAND_POWERS:
+        with blaming(like.survey.name):
+            like.survey.rows.take(like.survey.kept).require_bands(f"drawing from {draw_from}")
 
 
 def check_area_has_maps(draw_from: str, area: float | None) -> None:

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from cobaya import mpi
+from cobaya.log import NoLogging
 
 from .. import plots, settings
 from ..atomic import refuse_overwrite, replacing
 from ..chains import varies
-from ..errors import InputError
+from ..errors import InputError, blaming
 from ..inference.minimise.objective import Objective
-from ..models import Info, Input, build_model, read_input
+from ..likelihoods.lensing import LensingLikelihood
+from ..models import Info, Input, build_model, read_input, with_plain_camb
 from ..parallel import check_workers, failing_together
 from ..plots.contours import check_marks, sample_contours
 from ..results import save_json, save_text
@@ -71,6 +73,7 @@ def compare_into(
     check_folder(folder, contours, force)
     variants = list(VARIANTS) if paper_convention else ["gaussian", "copula"]
     inputs = {variant: with_density(info, variant) for variant in variants}
+    _check_statistics(inputs["gaussian"])
     objectives = {}
     # One after another, so that each surrogate starts from CAMB's results for the one before.
     for variant in variants:
@@ -87,6 +90,17 @@ def compare_into(
     if mpi.is_main_process():
         _write(result, samples, folder, contours, names, marks)
     return result
+
+
+def _check_statistics(info: Info) -> None:
+    """Refuse what the copula cannot take. Built with plain CAMB, a model computes nothing yet."""
+    with NoLogging("WARNING"):  # the model that is sampled will say it all again
+        model = build_model(with_plain_camb(info))
+    for like in model.likelihood.values():
+        if isinstance(like, LensingLikelihood):
+            with blaming(like.survey.name):
+                kept = like.survey.rows.take(like.survey.kept)
+                kept.require_bands("`compare` needs the copula, which")
 
 
 def _reports(folder: Path, contours: Path) -> list[Path]:

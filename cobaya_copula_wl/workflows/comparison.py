@@ -17,6 +17,7 @@ from ..arrays import Array
 from ..chains import chain_samples, credible_interval, varies
 from ..errors import InputError
 from ..inference.coverage import coverage_at
+from ..inference.fit import predictions_at
 from ..inference.minimise.best_fit import BestFit, find_best
 from ..inference.minimise.objective import Objective
 from ..inference.toys import Plan, check_can_draw
@@ -245,12 +246,7 @@ def _r_minus_1(chain: str) -> float:
 def _at_best_fit(
     objective: Objective, point: Array
 ) -> tuple[dict[str, float], dict[str, tuple[Survey, Array]]]:
-    spectra = {
-        name: (like.survey, like.band_powers(point))
-        for name, like in objective.model.likelihood.items()
-        if isinstance(like, LensingLikelihood)
-    }
-    return dict(zip(objective.names, point.tolist())), spectra
+    return dict(zip(objective.names, point.tolist())), predictions_at(objective, point)
 
 
 def _summary(samples: Mapping[str, Any], variant: str, name: str) -> Summary:
