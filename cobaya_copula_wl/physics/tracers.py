@@ -18,9 +18,12 @@ class Tracer:
     name: str
     kind: Field
     redshifts: Sources
+    flat_sky: bool = False  # on which shear and convergence have one spectrum, with no factor
 
     def spin_factor(self, ell: Array) -> Array:
         """What the curved sky multiplies its spectrum by. It tends to 1 at high `ell`."""
+        if self.flat_sky:
+            return np.ones(len(ell))
         if self.kind == "convergence":
             other = ell * (ell + 1)
         else:

@@ -70,7 +70,8 @@ class Recipe:
 
     @property
     def tracer(self) -> Tracer:
-        return Tracer("source", self.field, self.sources)
+        flat_sky = self.sky == "flat" and "cl" not in self.statistics
+        return Tracer("source", self.field, self.sources, flat_sky)
 
     @property
     def pairs(self) -> int:

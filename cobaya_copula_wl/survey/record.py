@@ -72,7 +72,8 @@ class Survey:
 
     @property
     def tracer(self) -> Tracer:
-        return Tracer("source", self.field, self.sources)
+        flat_sky = self.sky == "flat" and not self.rows.is_band.any()
+        return Tracer("source", self.field, self.sources, flat_sky)
 
     @property
     def kept_covariance(self) -> Array:
