@@ -32,6 +32,7 @@ class Kernels:
     density_bias: Array | float = 0.0  # b_TA, which weights that by the density of galaxies
     torque: Array | float = 0.0  # the amplitude A_2 of tidal torquing
     calibration: Array | float = 1.0  # multiplies the whole field
+    own_lensing: Array | float = 0.0  # GI of a bin with itself is multiplied by 1 plus this
 
 
 class Terms(NamedTuple):
@@ -40,6 +41,7 @@ class Terms(NamedTuple):
     matter: Array  # lensing and tidal alignment, which follow the matter
     weighted: Array | None = None  # tidal alignment times density: C_1 delta
     torque: Array | None = None  # C_2
+    own: Array | None = None  # added to the square of `matter`, for a bin with itself
 
 
 def lensing_kernels(behind: Array, sight: LineOfSight) -> Array:
@@ -56,11 +58,12 @@ def terms_of(kernels: Kernels, masses: Array, sight: LineOfSight) -> Terms:
     """Give the amplitudes their kernels. `masses` is the fraction of sources at each node."""
     unit = masses * sight.alignment * kernels.calibration
     aligned = unit * kernels.alignment
-    matter = kernels.lensing * kernels.calibration + aligned
+    lensing = kernels.lensing * kernels.calibration
+    own = None if is_zero(kernels.own_lensing) else 2 * kernels.own_lensing * lensing * aligned
     if is_zero(kernels.density_bias) and is_zero(kernels.torque):
-        return Terms(matter)
+        return Terms(lensing + aligned, own=own)
     torque = unit * (kernels.torque * _TORQUE_NORM / sight.growth)
-    return Terms(matter, aligned * kernels.density_bias, torque)
+    return Terms(lensing + aligned, aligned * kernels.density_bias, torque, own)
 
 
 def is_zero(amplitude: Array | float) -> bool:

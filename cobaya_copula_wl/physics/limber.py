@@ -18,10 +18,13 @@ class Limber:
     def __init__(self, grids: Grids, bin1: Array, bin2: Array) -> None:
         self._to_distances = grids.distance_to_fine
         self._bin1, self._bin2 = bin1, bin2
+        self._autos = np.flatnonzero(bin1 == bin2)
 
-    def spectra(self, kernels: Array, power: Array) -> Array:
-        """Pairs by multipoles, from `Terms.matter` and P / f_K^2 (distances by multipoles)."""
-        products = kernels.take(self._bin1, axis=0) * kernels.take(self._bin2, axis=0)
+    def spectra(self, terms: Terms, power: Array) -> Array:
+        """Pairs by multipoles, of the matter's terms, from P / f_K^2 (distances by multipoles)."""
+        products = terms.matter.take(self._bin1, axis=0) * terms.matter.take(self._bin2, axis=0)
+        if terms.own is not None:
+            products[self._autos] += terms.own[self._bin1[self._autos]]
         return products @ self._to_distances @ power
 
     def one_loop_spectra(self, terms: Terms, power: Array) -> tuple[Array, Array]:
@@ -29,7 +32,7 @@ class Limber:
 
         `power` has the eight one-loop spectra over f_K^2, each distances by multipoles.
         """
-        kernels = np.array(terms)
+        kernels = np.array([terms.matter, terms.weighted, terms.torque])
         matter_a, weighted_a, torque_a = kernels.take(self._bin1, axis=1)
         matter_b, weighted_b, torque_b = kernels.take(self._bin2, axis=1)
         products = np.array(

@@ -140,7 +140,7 @@ class Model:
     ) -> Array:
         matter = self._last_matter(universe, on_power) if on_power else universe.matter
         terms = self._terms(universe.sight, on_redshifts, on_kernels)
-        spectra, windows = self._limber.spectra(terms.matter, matter), self._windows
+        spectra, windows = self._limber.spectra(terms, matter), self._windows
         if terms.torque is None:
             return np.vecdot(spectra.take(self._pair, axis=0), windows.e)
         if universe.one_loop is None:

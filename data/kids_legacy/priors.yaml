@@ -1,6 +1,8 @@
 # The nuisance model of Wright et al. (2025). Each name gets the likelihood's prefix.
 # Alignments follow each bin's red fraction and halo mass.
 IA_mass: 1
+# KiDS's code scaled the GI term of a bin with itself twice. Set this to 0 to scale it once.
+IA_mass_twice: 1
 # The correlated errors of their amplitude, their slope with mass and the six masses.
 IA_mass_mode_1:
   prior: {dist: norm, loc: 0, scale: 1}

@@ -26,6 +26,9 @@ class MassAlignments(Systematic):
     Only the red galaxies, a fraction f_i of bin i, align; M_i is their mean halo mass. `table` has
     the rows A, beta, log10 M_1, ... Its columns are f (for the masses), the mean, and then the
     change for a unit amplitude of each mode. `IA_mass` is 1 for this model, and 0 without it.
+
+    KiDS's own code applied f_i (M_i / M_pivot)^beta twice to the GI term of a bin with itself,
+    which all but removes that term. `IA_mass_twice` is 1 to do the same, and otherwise 0.
     """
 
     stage = "kernels"
@@ -34,14 +37,21 @@ class MassAlignments(Systematic):
         self._red, self._mean, self._modes = table[2:, 0], table[:, 1], table[:, 2:]
         self.parameters = {
             "IA_mass": Parameter(label=r"s_\mathrm{IA}"),
+            "IA_mass_twice": Parameter(label=r"t_\mathrm{IA}"),
             "IA_mass_mode": Parameter(label=r"u_{\mathrm{IA},#}", count=self._modes.shape[1]),
         }
 
-    def apply(self, kernels: Kernels, IA_mass: float, IA_mass_mode: Array) -> Kernels:
+    def apply(
+        self, kernels: Kernels, IA_mass: float, IA_mass_twice: float, IA_mass_mode: Array
+    ) -> Kernels:
         values = self._mean + self._modes @ IA_mass_mode
         amplitude, slope, log_mass = values[0], values[1], values[2:]
-        by_bin = IA_mass * amplitude * self._red * 10 ** (slope * (log_mass - _PIVOT_MASS))
-        return replace(kernels, alignment=kernels.alignment + by_bin[:, None])
+        by_bin = (self._red * 10 ** (slope * (log_mass - _PIVOT_MASS)))[:, None]
+        return replace(
+            kernels,
+            alignment=kernels.alignment + IA_mass * amplitude * by_bin,
+            own_lensing=IA_mass * IA_mass_twice * (by_bin - 1),
+        )
 
 
 class NonlinearAlignments(Systematic):
