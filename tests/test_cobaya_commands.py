@@ -12,6 +12,7 @@ from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump_file
 from getdist import loadMCSamples
 from helpers import COPULA, GAUSSIAN, INPUTS, QUICK_CAMB, ROOT, command, one_bin, shipped_input
+from stored_vectors import STAND_IN
 
 
 def amplitude_only(name="sato2010_copula", samples=150):
@@ -124,6 +125,13 @@ def test_every_input_starts_near_its_peak_with_plain_camb(name, request):
     info = shipped_input(name) | {"sampler": {"evaluate": {"seed": 1, "N": 2}}, "output": None}
     if "cobaya-install" in (INPUTS / f"{name}.yaml").read_text():
         info["packages_path"] = request.getfixturevalue("packages")
+    if name == "des_y3_shear":  # the user downloads the real file
+        stand_in = request.getfixturevalue("shared") / "reference" / STAND_IN
+        info["likelihood"][GAUSSIAN]["survey"] = str(stand_in)
+    if name.startswith(("des", "kids")):  # a coarse CAMB is good enough, and takes half the time
+        info["theory"]["camb"]["extra_args"]["lAccuracyBoost"] = 0.5
+        for block in info["likelihood"].values():
+            block["k_max"] = 5
     _, sampler = run(info, stop_at_error=True, debug=40)
     point, other = (row for _, row in sampler.products()["sample"].data.iterrows())
     assert np.isfinite(point).all()
@@ -133,7 +141,7 @@ def test_every_input_starts_near_its_peak_with_plain_camb(name, request):
     assert point["S8"] == pytest.approx(point["sigma8"] * np.sqrt(point["omegam"] / 0.3), 1e-4)
     for like in sampler.model.likelihood.values():
         if hasattr(like, "survey"):
-            assert point["wl_chi2"] < 2 * len(like.data) + 50
+            assert point[f"{like.prefix}chi2"] < 2 * len(like.data) + 50
 
 
 def test_importing_loads_no_extra_and_no_matplotlib():
