@@ -24,6 +24,8 @@ from surrogates import (
 )
 
 from cobaya_copula_wl import FastCAMB, verify
+from cobaya_copula_wl.physics.one_loop import one_loop_terms
+from cobaya_copula_wl.theories import camb_internals
 
 
 def test_the_papers_whole_prior_is_right_or_negligible():
@@ -67,6 +69,34 @@ def test_likelihoods_cannot_tell():
     for ours, theirs in zip(products(build(info, stop_at_error=True)), exact):
         assert np.shape(ours) == np.shape(theirs)
         np.testing.assert_allclose(ours, theirs, rtol=2e-3)
+
+
+def test_one_loop_terms_are_learned_without_the_linear_spectrum(monkeypatch):
+    info = quick_paper()
+    info["params"] |= {"Omega_dm": 0.2}
+    plain = with_plain_camb(copy.deepcopy(info))
+    linear = {"Pk_grid": {"z": [0], "k_max": 1, "nonlinear": False}}
+    for given, requires in ((info, {"one_loop": None}), (plain, linear)):
+        given["likelihood"]["asks"] = {"external": lambda _self: 0.0, "requires": requires}
+    model, plain = build(info, stop_at_error=True), build(plain, stop_at_error=True)
+    camb = model.theory[FAST]
+    assert not any("False" in product.name for product in camb.surrogate.layout.products)
+    plain.logposterior([2.95])
+    k, _, power = plain.provider.get_Pk_grid(nonlinear=False)
+    expected = one_loop_terms(k, power[0])
+
+    calls = []
+    monkeypatch.setattr(
+        camb_internals, "one_loop_terms", lambda *x: calls.append(x) or one_loop_terms(*x)
+    )
+    model.logposterior([2.95])
+    np.testing.assert_allclose(camb.get_one_loop(), expected, rtol=1e-4, atol=1e-5)
+    assert not calls
+    with camb.exactly():
+        for _ in range(2):
+            model.logposterior([2.95])
+            np.testing.assert_allclose(model.provider.get_one_loop(), expected, 1e-8, 1e-8)
+    assert len(calls) == 1
 
 
 def test_wmap_with_theta(packages):

@@ -22,6 +22,7 @@ from ..arrays import Array
 if TYPE_CHECKING:
     from fastpt import FASTPT
 
+N_TERMS = 8
 # Straight lines in ln k between this many nodes follow each term to 4e-4, but for the baryon
 # wiggles of P_1 and P_2, which they miss by up to 4e-3, with alternating signs.
 NODES_PER_DECADE = 40

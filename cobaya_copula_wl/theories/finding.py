@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from cobaya import mpi
@@ -18,9 +18,11 @@ from ..surrogate.task import Exact, Target, Trained, TrainingError
 from ..surrogate.training import train
 from .keys import surrogate_key
 from .problem import CambProblem, exploring
-from .products import Layout
 from .stored import Posterior, Stored, ln_posteriors
 from .surrogate import CambSurrogate, hubble_range
+
+if TYPE_CHECKING:
+    from .fast_camb import FastCAMB
 
 _BESIDE_CHAIN = "surrogate.npz"
 _DEFAULT_TOLERANCE = 0.05  # in chi-square: it moves no mean by more than about 0.01 sigma
@@ -30,11 +32,11 @@ _PROBES = 6  # from the posterior, and as many from the whole checked region
 _KEPT_DRAWS = 64  # as starting points for chains
 
 
-def surrogate_for(camb: Any, run: Run) -> Stored | None:
+def surrogate_for(camb: "FastCAMB", run: Run) -> Stored | None:
     """The surrogate for the model of a `FastCAMB`, or None if the real CAMB must run."""
-    if hubble_range(camb) and "H0" not in camb.derived_extra:
-        camb.derived_extra.append("H0")
-    problem = CambProblem(camb, Layout.requested_of(camb))
+    if hubble_range(camb):
+        camb.derive("H0")
+    problem = CambProblem(camb, camb.layout())
     target = _target(camb, int(np.sum(problem.slow | problem.fast)))
     own = _load(camb, file_of(run.earlier, _BESIDE_CHAIN)) if run.earlier else None
     with exploring(camb):
@@ -59,7 +61,7 @@ def surrogate_for(camb: Any, run: Run) -> Stored | None:
     return found
 
 
-def _target(camb: Any, dimension: int) -> Target:
+def _target(camb: "FastCAMB", dimension: int) -> Target:
     given = camb.tolerance is not None
     tolerance = settings.positive(camb.tolerance, "tolerance") if given else _DEFAULT_TOLERANCE
     budget = 100 * (dimension + 1) if camb.max_runs is None else camb.max_runs
@@ -76,12 +78,12 @@ def _check_samples(problem: CambProblem, run: Run, target: Target) -> None:
 
 def _check_same_prior(problem: CambProblem, own: Stored) -> None:
     """The chain's samples cannot show that a wall has moved away from them."""
-    now = problem.far_priors()
+    now = problem.far_priors
     if now.shape == own.far_priors.shape and not _same(now, own.far_priors):
         raise InputError(f"the prior has changed since this run began. {ADVICE}")
 
 
-def _load(camb: Any, path: Path) -> Stored | None:
+def _load(camb: "FastCAMB", path: Path) -> Stored | None:
     return Stored.from_arrays(camb, mpi.share(cache.load(path) if mpi.is_main_process() else None))
 
 
@@ -100,7 +102,7 @@ def _fault(problem: CambProblem, stored: Stored, target: Target) -> str:
         return "more accuracy is now asked for"
     problem.camb.answer_with(surrogate.answer, surrogate.layout)
     same = stored.posterior.is_that_of(problem.model) and _same(
-        problem.far_priors(), stored.far_priors
+        problem.far_priors, stored.far_priors
     )
     if not mpi.share(same) or not _same(
         problem.far_posteriors(surrogate.surrogate), stored.far_posteriors
@@ -197,8 +199,7 @@ def _to_store(problem: CambProblem, target: Target, trained: Trained) -> Stored:
         trained.trust,
     )
     probes = np.vstack([_some(trained.draws, _PROBES), _some(trained.region, _PROBES)])
-    problem.accepted = None  # as it is when `_fault` repeats this
-    far = problem.far_priors(), problem.far_posteriors(trained.surrogate)
+    far = problem.far_priors, problem.far_posteriors(trained.surrogate)
     problem.camb.answer_with(surrogate.answer, surrogate.layout)
     # With many parameters a chain lies well below the peak. This is as rare as `reach` is in two.
     depth = stats.chi2.isf(np.exp(-target.reach / 2), len(problem.slow))

@@ -5,9 +5,9 @@ posterior's peak. For those a guess, which is the surrogate's unchecked value, i
 that they have no weight. To tell the two apart, `Guard` wraps a few methods of Cobaya's model.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cobaya.model import LogPosterior, Model
@@ -16,8 +16,12 @@ from cobaya.samplers.evaluate import Evaluate
 from cobaya.samplers.mcmc import MCMC
 
 from ..arrays import Array
+from ..likelihoods.base import Point
 from ..runs import calling_sampler
 from .stored import Posterior
+
+if TYPE_CHECKING:
+    from .fast_camb import FastCAMB
 
 # The tips of the checked region set the largest doubt, and there the paper's band powers err by
 # up to 3%. That is harmless in chi-square, but not as a prediction. Under this they err by 0.4%.
@@ -27,7 +31,7 @@ _SURE = 0.25
 class Guard:
     """Decides when `FastCAMB` may guess, and makes sure that no guess becomes a result."""
 
-    def __init__(self, camb: Any, posterior: Posterior) -> None:
+    def __init__(self, camb: "FastCAMB", posterior: Posterior) -> None:
         self._camb, self._posterior = camb, posterior
         self._model: Model = camb.provider.model
         self._guessing = self._watching = False
@@ -53,7 +57,7 @@ class Guard:
         finally:
             self._guessing = before
 
-    def precisely(self, point: Any) -> AbstractContextManager[None]:
+    def precisely(self, point: Point) -> AbstractContextManager[None]:
         """Inside this block the real CAMB runs, unless the surrogate is very sure at `point`."""
         # Above 1 it runs anyway.
         unsure = not self._guessing and _SURE < self._camb.doubt(point) <= 1
@@ -88,7 +92,7 @@ class Guard:
             return _excluded(guess) if isinstance(sampler, MCMC) else guess
         return Model.logposterior(self._model, *args, **options)
 
-    def _is_beyond_reach(self, result: Any) -> bool:
+    def _is_beyond_reach(self, result: LogPosterior | dict[str, Any]) -> bool:
         ln_posterior = result["logpost"] if isinstance(result, dict) else result.logpost
         return -np.inf < ln_posterior < self._posterior.best - self._posterior.reach
 
@@ -165,7 +169,7 @@ _WRAPPED = (
 )
 
 
-def _sampler_of(method: Any) -> Sampler | None:
+def _sampler_of(method: Callable[..., Any]) -> Sampler | None:
     """The sampler that is calling, unless it is `evaluate`, whose every value is a result."""
     sampler = calling_sampler(method)
     return None if isinstance(sampler, Evaluate) else sampler

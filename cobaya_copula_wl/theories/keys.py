@@ -4,36 +4,43 @@ A name only finds a candidate. What it cannot see, `finding.py` checks by runnin
 """
 
 import hashlib
+import inspect
 from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from .. import cache
 from ..surrogate.task import Target
-from .products import Layout
+from .products import ONE_LOOP, Layout
 from .stored import FORMAT
+
+if TYPE_CHECKING:
+    from .fast_camb import FastCAMB
 
 # Options that cannot change ln L.
 _BOOKKEEPING = ("input_params", "output_params", "params", "speed", "stop_at_error", "version")
 
 
-def results_key(camb: Any, layout: Layout, fixed_inputs: Mapping[str, float]) -> str:
+def results_key(camb: "FastCAMB", layout: Layout, fixed_inputs: Mapping[str, float]) -> str:
     """Digests all that a result of CAMB depends on, but for the inputs that vary."""
-    settings = [camb.extra_args, camb.extra_attrs, camb.initial_power_args, camb.nonlin_args]
-    settings += [camb.camb.config.AccuracyTarget, camb.renames, fixed_inputs, layout.to_json()]
+    settings = [*camb.settings, fixed_inputs, layout.to_json()]
+    if any(product.kind == ONE_LOOP for product in layout.products):
+        settings.append(version("fast-pt"))
     return cache.digest([FORMAT, type(camb), _code_digest(camb.camb), settings])
 
 
-def _code_digest(module: Any) -> str:
+def _code_digest(module: ModuleType) -> str:
     """A modified CAMB keeps its version number, so its files are read."""
-    folder = Path(module.__file__).parent
+    folder = Path(inspect.getfile(module)).parent
     hasher = hashlib.sha256()
     for path in (module.baseconfig.CAMBL, *sorted(folder.glob("*.py"))):
         hasher.update(Path(path).read_bytes())
     return hasher.hexdigest()
 
 
-def surrogate_key(camb: Any, results: str, target: Target) -> str:
+def surrogate_key(camb: "FastCAMB", results: str, target: Target) -> str:
     """Adds all that the posterior depends on. Starting points and labels are no part of that."""
     model = camb.provider.model
     info = model.info()

@@ -6,18 +6,24 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from cobaya import mpi
 
 from .. import cache
 from ..arrays import Array
+from ..internals import ln_posterior_inside_bounds
 from ..models import central_point
 from ..surrogate.task import Exact, Surrogate, TrainingError
+from .camb_internals import State
 from .keys import results_key
 from .products import Layout
 from .surrogate import CambSurrogate, Coordinates, accepts
+
+if TYPE_CHECKING:
+    from .fast_camb import FastCAMB
 
 T = TypeVar("T")
 
@@ -36,7 +42,7 @@ def shared(function: Callable[[Any], T], items: Sequence[Any] | Array) -> list[T
 
 
 @contextmanager
-def exploring(camb: Any) -> Iterator[None]:
+def exploring(camb: "FastCAMB") -> Iterator[None]:
     """Training goes to wild points on purpose. Errors and warnings there are not the user's."""
     components = camb.provider.model.components
     before = [component.stop_at_error for component in components]
@@ -63,7 +69,7 @@ def _inputs_of(record: Mapping[str, Array]) -> dict[str, float]:
 class CambProblem:
     """Points are vectors of the sampled parameters. Results of CAMB are kept in the cache."""
 
-    def __init__(self, camb: Any, layout: Layout) -> None:
+    def __init__(self, camb: "FastCAMB", layout: Layout) -> None:
         self.camb, self.layout = camb, layout
         self.model = camb.provider.model
         self._reuses_results = True
@@ -80,7 +86,7 @@ class CambProblem:
         self.to_coordinates = Coordinates(camb, sorted(varying & set(self.input_names)))
         self.derived_names: list[str] = self.model.derived_params
         # Amplitude and tilt reuse the transfer functions: almost free, unless the CMB is wanted.
-        cheap = self.fast.any() and self.slow.any() and not camb.extra_attrs["WantCls"]
+        cheap = self.fast.any() and self.slow.any() and not camb.computes_cmb
         self.variants = 3 if cheap else 0
 
         pdfs = self.model.prior.pdf
@@ -153,7 +159,7 @@ class CambProblem:
         if (vector := result.vector) is None:
             return result
 
-        def answer(state: dict[Any, Any], _: Any) -> bool:
+        def answer(state: State, _: object) -> bool:
             self.layout.fill_exactly(state, record, vector)
             return True
 
@@ -204,25 +210,26 @@ class CambProblem:
 
     def evaluate(self, point: Array) -> Array:
         """ln posterior, then the derived parameters."""
-        result = self.model.logposterior(point, _no_check=True)
+        result = ln_posterior_inside_bounds(self.model, point, derived=True)
         row = np.full(1 + len(self.model.derived_params), -np.inf)
         if result.logpost > -np.inf:
             row[:] = [result.logpost, *result.derived]
         return row
 
     def approximate(self, surrogate: Surrogate, points: Array, derived: bool = False) -> Array:
-        stand_in = CambSurrogate(
-            self.camb, self.layout, self.to_coordinates, surrogate, self.accepted
-        )
+        self._stand_in(surrogate, self.accepted)
+        return np.array(shared(self.evaluate, points)) if derived else self._ln_posteriors(points)
+
+    def _stand_in(self, surrogate: Surrogate, accepted: Array | None) -> None:
+        """Let `surrogate` answer for CAMB, without asking where it was checked."""
+        stand_in = CambSurrogate(self.camb, self.layout, self.to_coordinates, surrogate, accepted)
         self.camb.answer_with(stand_in.answer, self.layout)
-        if derived:
-            return np.array(shared(self.evaluate, points))
-        logposterior = self.model.logposterior
-        values = shared(
-            lambda x: logposterior(x, return_derived=False, _no_check=True).logpost, points
-        )
+
+    def _ln_posteriors(self, points: Array) -> Array:
+        values = shared(lambda x: ln_posterior_inside_bounds(self.model, x).logpost, points)
         return np.nan_to_num(values, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
+    @cached_property
     def far_priors(self) -> Array:
         """ln of the input's `prior:` block at fixed points, which fill the parameters' ranges."""
         if not self.model.prior.external:
@@ -232,14 +239,16 @@ class CambProblem:
         return np.array([sum(ln_priors(to_input(point))) for point in points], dtype=float)
 
     def far_posteriors(self, surrogate: Surrogate) -> Array:
-        """A surrogate's guess of ln posterior at a few such points. CAMB never runs for it."""
-        points, muted = (
-            self.draw(np.random.default_rng(3), _FAR_POSTERIORS),
-            logging.root.manager.disable,
-        )
+        """A surrogate's guess of ln posterior at a few such points.
+
+        CAMB is not even asked if it accepts them, so training and loading get the same values.
+        """
+        points = self.draw(np.random.default_rng(3), _FAR_POSTERIORS)
+        self._stand_in(surrogate, _EVERYWHERE)
+        muted = logging.root.manager.disable
         logging.disable(logging.WARNING)  # Planck's likelihoods would remark on most of them
         try:
-            return self.approximate(surrogate, points)
+            return self._ln_posteriors(points)
         finally:
             logging.disable(muted)
 

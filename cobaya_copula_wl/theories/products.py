@@ -1,7 +1,7 @@
 """CAMB's products as one vector, and back as the state that Cobaya's getters read."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from math import prod
@@ -11,11 +11,12 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from ..arrays import Array
-from ..errors import InputError
+from ..physics.one_loop import N_TERMS, K
 from ..surrogate.emulator import Segment
 
-_SPECTRA = ("Cl", "lensed_scal_Cl", "unlensed_Cl")
-_GROWTH = ("sigma8_z", "fsigma8")
+SPECTRA = ("Cl", "lensed_scal_Cl", "unlensed_Cl")
+GROWTH = ("sigma8_z", "fsigma8")
+ONE_LOOP = "one_loop"
 # These can vanish or change sign, so they are not fitted in logarithms.
 _ADDITIVE = ("Omega_nu_massive", "omega_de", "omk", "omnuh2", "omeganu")
 _SAME_RESULT = 1e-4  # rms fractional difference: 0.02 sigma at a signal to noise of 200
@@ -32,6 +33,22 @@ class Product:
     z: list[Any] | None = None
     other: list[float] | None = None  # k, or R
 
+    @classmethod
+    def of_cmb(cls, key: str, part: str, lmax: int) -> "Product":
+        """CMB spectra by multipoles: TT, EE, BB and TE, or those of the lensing potential."""
+        return cls(key, (3 if part == "lens_potential" else 4, lmax + 1), part)
+
+    @classmethod
+    def of_power(cls, key: str | tuple[Any, ...], z: list[float], k_max: float) -> "Product":
+        """P(k) at the redshifts `z`, to `k_max` in 1/Mpc."""
+        k = _k_grid(k_max)
+        return cls(key, (len(z), len(k)), z=z, other=k)
+
+    @classmethod
+    def of_one_loop(cls) -> "Product":
+        """The one-loop terms of TATT. Restoring them from fewer nodes would save no time."""
+        return cls(ONE_LOOP, (1 + N_TERMS, len(K)))
+
     @property
     def kind(self) -> str:
         return self.key if isinstance(self.key, str) else self.key[0]
@@ -46,9 +63,9 @@ class Product:
             return False
         if self.kind == "Pk_grid":
             return (self.other or [0])[-1] >= (asked.other or [0])[-1]
-        if self.kind in _SPECTRA:
+        if self.kind in SPECTRA:
             return self.shape[1] >= asked.shape[1]
-        return self.kind != "sigma_R" or self == asked
+        return self.kind not in ("sigma_R", ONE_LOOP) or self == asked
 
 
 def _k_grid(k_max: float) -> list[float]:
@@ -79,36 +96,12 @@ class Layout:
     derived: tuple[str, ...]
 
     @classmethod
-    def requested_of(cls, camb: Any) -> "Layout":
-        """From the requests that a Cobaya CAMB instance has collected."""
-        pool = getattr(camb, "z_pool_for_perturbations", None)
-        z = [] if pool is None else pool.values.tolist()
-        products = []
-        for key, collector in camb.collectors.items():
-            kind = key if isinstance(key, str) else key[0]
-            if kind in _SPECTRA:
-                for part in sorted(collector.kwargs["spectra"]):
-                    shape = (3 if part == "lens_potential" else 4, camb.extra_args["lmax"] + 1)
-                    products.append(Product(key, shape, part))
-            elif kind == "Pk_grid":
-                k = _k_grid(camb.extra_args["kmax"])
-                products.append(Product(key, (len(z), len(k)), z=z, other=k))
-            elif kind == "sigma_R":
-                own, radii = (camb.requested()[key][name].tolist() for name in ("z", "R"))
-                products.append(Product(key, (len(own), len(radii)), z=own, other=radii))
-            elif kind in _GROWTH:
-                products.append(Product(key, (len(z),), z=z))
-            elif collector is not None and collector.z_pool is not None:
-                own = collector.z_pool.values.tolist()
-                products.append(Product(key, (len(own),), z=own))
-            else:
-                raise InputError(f"FastCAMB cannot learn the product {kind!r}. Use `camb` for it.")
-        derived = {camb.translate_param(name) for name in camb.output_params} | {
-            *camb.derived_extra
-        }
-        # Neighbours that are fitted in logarithms share one call of exp.
-        products.sort(key=lambda p: (p.kind not in _SPECTRA, p.kind not in _ADDITIVE, p.name))
-        return cls(tuple(products), tuple(sorted(derived, key=lambda p: (p in _ADDITIVE, p))))
+    def of(cls, products: Iterable[Product], derived: Collection[str]) -> "Layout":
+        """Neighbours that are fitted in logarithms share one call of exp, so they are sorted."""
+        ordered = sorted(
+            products, key=lambda p: (p.kind not in SPECTRA, p.kind not in _ADDITIVE, p.name)
+        )
+        return cls(tuple(ordered), tuple(sorted(derived, key=lambda p: (p in _ADDITIVE, p))))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -123,16 +116,20 @@ class Layout:
         return cls(tuple(products), tuple(plain["derived"]))
 
     def holds(self, asked: "Layout") -> bool:
+        """Whether this layout has all that `asked` has."""
         found = all(any(own.holds(product) for own in self.products) for product in asked.products)
         return found and set(asked.derived) <= set(self.derived)
 
     @property
     def segments(self) -> list[Segment]:
+        """The runs of the vector that hold one quantity each."""
         segments = []
         for product in self.products:
-            if product.kind in _SPECTRA:  # auto spectra come first, then those that change sign
+            if product.kind in SPECTRA:  # auto spectra come first, then those that change sign
                 autos = 1 if product.part == "lens_potential" else 3
                 segments += [Segment(product.shape[1], i < autos) for i in range(product.shape[0])]
+            elif product.kind == ONE_LOOP:  # the envelope, then ratios to it
+                segments += [Segment(product.shape[1], i == 0) for i in range(product.shape[0])]
             else:
                 segments.append(Segment(prod(product.shape), product.kind not in _ADDITIVE))
         return segments + [Segment(1, name not in _ADDITIVE) for name in self.derived]
@@ -186,6 +183,7 @@ class Layout:
         return places
 
     def fill(self, state: dict[Any, Any], vector: Array) -> None:
+        """Put the products in `vector` where Cobaya's getters look for them."""
         for product, place, grids in self._places:
             if grids:
                 state[product.key] = (*grids, vector[place].reshape(product.shape))
@@ -194,7 +192,7 @@ class Layout:
                     vector[place].reshape(product.shape).T
                 )
             else:
-                state[product.key] = vector[place]
+                state[product.key] = vector[place].reshape(product.shape)
         values = vector[len(vector) - len(self.derived) :].tolist()
         state["derived_extra"] = dict(zip(self.derived, values))
 

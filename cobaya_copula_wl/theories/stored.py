@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cobaya.model import Model
@@ -15,6 +16,9 @@ from ..surrogate.task import Surrogate
 from ..surrogate.trust import Trust
 from .products import Layout
 from .surrogate import CambSurrogate, Coordinates
+
+if TYPE_CHECKING:
+    from .fast_camb import FastCAMB
 
 FORMAT = 2  # raise it when stored results or surrogates would mean something else
 _SAME_LN_POSTERIOR = 1e-3  # far above the rounding in which processors differ
@@ -38,6 +42,7 @@ class Posterior:
 
 
 def ln_posteriors(model: Model, points: Array) -> Array:
+    """At each row of `points`, and past any `Guard`."""
     return np.array([Model.logposterior(model, x, return_derived=False).logpost for x in points])
 
 
@@ -57,8 +62,9 @@ class Stored:
     far_priors: Array  # ln of the `prior:` block,
     far_posteriors: Array  # and the surrogate's guess of ln posterior
 
-    @property
+    @cached_property
     def name(self) -> str:
+        """A digest of the emulator, which a chain records."""
         return cache.digest(self.surrogate.surrogate.emulator.to_arrays())[:12]
 
     def to_arrays(self) -> dict[str, Any]:
@@ -77,7 +83,7 @@ class Stored:
         }
 
     @classmethod
-    def from_arrays(cls, camb: Any, arrays: Mapping[str, Array] | None) -> "Stored | None":
+    def from_arrays(cls, camb: "FastCAMB", arrays: Mapping[str, Array] | None) -> "Stored | None":
         """None for a file that is missing, damaged or of another format."""
         if not arrays or arrays.get("format") != FORMAT:
             return None

@@ -4,12 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..arrays import Array
 from ..surrogate.task import Surrogate
 from ..surrogate.trust import Trust
+from .camb_internals import State
 from .products import Layout
+
+if TYPE_CHECKING:
+    from .fast_camb import FastCAMB
 
 THETAS = ("cosmomc_theta", "thetastar")
 # Spectra are nearly power laws in these, once the offset is added. The rest enter as they are.
@@ -20,7 +24,7 @@ _LOG_OFFSETS |= dict.fromkeys(THETAS, 0.0)
 class Coordinates:
     """From CAMB's inputs to the coordinates of the fit, whatever parameters the user samples."""
 
-    def __init__(self, camb: Any, names: Sequence[str]) -> None:
+    def __init__(self, camb: "FastCAMB", names: Sequence[str]) -> None:
         self.names = list(names)
         self._offsets = [(name, _LOG_OFFSETS.get(camb.translate_param(name))) for name in names]
 
@@ -31,7 +35,7 @@ class Coordinates:
         ]
 
 
-def hubble_range(camb: Any) -> tuple[float, float] | None:
+def hubble_range(camb: "FastCAMB") -> tuple[float, float] | None:
     """Where CAMB looks for H0 when it is given theta. Outside, it fails."""
     if not any(camb.translate_param(name) in THETAS for name in camb.slow_inputs):
         return None
@@ -39,19 +43,14 @@ def hubble_range(camb: Any) -> tuple[float, float] | None:
     return low, high
 
 
-def accepts(camb: Any, inputs: Mapping[str, float]) -> bool:
+def accepts(camb: "FastCAMB", inputs: Mapping[str, float]) -> bool:
     """Whether CAMB takes these inputs, as it does not w + wa > 0. This runs no calculation."""
     slow = {
         name: inputs[name] for name in camb.slow_inputs if camb.translate_param(name) not in THETAS
     }
     if len(slow) < len(camb.slow_inputs):
         slow["H0"] = 70.0  # solving for it is slow, and `hubble_range` covers that
-    try:
-        return bool(camb.set(slow, {"params": slow}))
-    except ValueError:
-        if camb.stop_at_error:
-            raise
-        return False
+    return camb.takes(slow)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,7 @@ class CambSurrogate:
     While it is being trained it has no `trust`, and answers everywhere.
     """
 
-    camb: Any
+    camb: "FastCAMB"
     layout: Layout
     coordinates: Coordinates
     surrogate: Surrogate
@@ -80,7 +79,7 @@ class CambSurrogate:
         variance = self.trust.variance(process.last_correlations)
         return math.sqrt(max(variance, 0) / self.trust.largest_variance)
 
-    def answer(self, state: dict[Any, Any], inputs: dict[str, float]) -> bool | None:
+    def answer(self, state: State, inputs: dict[str, float]) -> bool | None:
         """Fill CAMB's `state`. False where CAMB would fail; None where only CAMB can tell."""
         x = self.coordinates(inputs)
         if self.accepted is not None:

@@ -12,6 +12,7 @@ from scipy import optimize
 
 from ...arrays import Array
 from ...errors import InputError, check_known
+from ...internals import ln_posterior_inside_bounds
 from ...models import fast_camb
 from ...ranges import check_inside_prior
 from .walls import MOST_PLANES, Blocked, Plane, Region
@@ -109,7 +110,7 @@ class Objective:
         """The chi-square, then these derived parameters."""
         self.evaluations += 1
         point = np.minimum(np.maximum(point, self.low), self.high)
-        result = self.model.logposterior(point, return_derived=bool(derived), _no_check=True)
+        result = ln_posterior_inside_bounds(self.model, point, bool(derived))
         if not result.logpost > -EXCLUDED / 2:
             self.exclusions += 1
             return np.r_[EXCLUDED, np.zeros(len(derived))]
