@@ -1,5 +1,6 @@
 """xi+/- and each systematic against pyccl, other files, or closed forms; and users' own effects."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,19 @@ import pyccl as ccl
 import pytest
 from ccl_reference import Universe, random_cosmology, tomographic_sources
 from cobaya.log import LoggedError
-from helpers import COSMOLOGY, GAUSSIAN, QUICK_CAMB, Z, bump, free, many, model_of, spectra_of
+from helpers import (
+    COSMOLOGY,
+    FAST,
+    GAUSSIAN,
+    QUICK_CAMB,
+    ROOT,
+    Z,
+    bump,
+    free,
+    many,
+    model_of,
+    spectra_of,
+)
 
 from cobaya_copula_wl import Parameter, Survey, Systematic
 from cobaya_copula_wl.likelihoods.spectra import Spectra
@@ -169,6 +182,23 @@ def test_each_stage_is_redone_when_its_own_parameters_move():
         np.testing.assert_array_equal(like.band_powers(point), expected)
 
 
+def test_the_manuals_effect_is_fast_behind_fast_camb(real_runs):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/systematics.md").read_text(), re.S)
+    Path("my_effects.py").write_text(code)
+    block = {"survey": "sato2010_25deg2", "k_max": 1, "systematics": ["my_effects.Feedback"]}
+    params = {"As": {"prior": {"min": 1e-9, "max": 3e-9}, "ref": 2e-9}, "wl_k_b": 1e-6}
+    params |= free("wl_S")
+    model = model_of({GAUSSIAN: block}, params, theory={FAST: {"extra_args": QUICK_CAMB}})
+    trained, like = len(real_runs), model.likelihood[GAUSSIAN]
+    predicted = []
+    for suppression in (0, 0.1):
+        model.logposterior([1.8e-9, suppression])
+        predicted.append(like.band_powers())
+    np.testing.assert_allclose(predicted[1], 0.9 * predicted[0], rtol=1e-6)
+    assert len(real_runs) == trained
+    assert model.get_param_blocking_for_sampler()[0][-1][-1] == "wl_S"
+
+
 EFFECT = """
 from cobaya_copula_wl import Parameter, Systematic
 class Effect(Systematic):
@@ -189,12 +219,13 @@ class Effect(Systematic):
         ("data, f)", "data)", r"must be like apply\(self, data, f\)"),
         ("(0, 1)", "(0, 0.2)", "wl_f must stay between 0 and 0.2"),
         ("parameters = {", 'needs = "linear"; parameters = {', "must be a list"),
+        ("return data", "data.rows.centre[:] *= 2", "read-only"),
         ("return data", "return data.value", "must return a Data"),
         ("return data", "return data.value[99]", "Effect failed at .*IndexError"),
     ],
 )
 def test_a_faulty_effect_ends_the_run(old, new, message, tmp_path):
-    """Cobaya by itself would take the last two for points of no probability."""
+    """Cobaya by itself would take the last three for points of no probability."""
     Path(f"{tmp_path.name}.py").write_text(EFFECT.replace(old, new))
     block = {"survey": xi_survey(), "k_max": 1, "systematics": [f"{tmp_path.name}.Effect"]}
     with pytest.raises(LoggedError, match=message):

@@ -56,18 +56,20 @@ def lensing_kernels(behind: Array, sight: LineOfSight) -> Array:
 
 def terms_of(kernels: Kernels, masses: Array, sight: LineOfSight) -> Terms:
     """Give the amplitudes their kernels. `masses` is the fraction of sources at each node."""
-    unit = masses * sight.alignment * kernels.calibration
-    aligned = unit * kernels.alignment
-    lensing = kernels.lensing * kernels.calibration
-    own = None if is_zero(kernels.own_lensing) else 2 * kernels.own_lensing * lensing * aligned
-    if is_zero(kernels.density_bias) and is_zero(kernels.torque):
-        return Terms(lensing + aligned, own=own)
-    torque = unit * (kernels.torque * _TORQUE_NORM / sight.growth)
-    return Terms(lensing + aligned, aligned * kernels.density_bias, torque, own)
+    aligned = masses * (kernels.alignment * sight.alignment)
+    matter = (kernels.lensing + aligned) * kernels.calibration
+    weighted = torque = own = None
+    if not (is_zero(kernels.density_bias) and is_zero(kernels.torque)):
+        weighted = aligned * kernels.density_bias * kernels.calibration
+        torque = kernels.torque * _TORQUE_NORM * sight.alignment / sight.growth
+        torque = masses * torque * kernels.calibration
+    if not is_zero(kernels.own_lensing):
+        own = 2 * kernels.own_lensing * kernels.calibration**2 * kernels.lensing * aligned
+    return Terms(matter, weighted, torque, own)
 
 
 def is_zero(amplitude: Array | float) -> bool:
-    return not (amplitude.any() if isinstance(amplitude, np.ndarray) else amplitude)
+    return not (np.count_nonzero(amplitude) if isinstance(amplitude, np.ndarray) else amplitude)
 
 
 def kernel_grid(sources: Sources, top: float, spare: int = 0) -> tuple[Array, int | None]:

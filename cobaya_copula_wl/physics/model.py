@@ -4,11 +4,12 @@ line of sight > power spectra > n(z) and kernels > C_ell (E and B) > windows > d
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, read_only
 from ..errors import InputError
 from .folding import folded
 from .kernels import Kernels, Terms, is_zero, kernel_grid, lensing_kernels, terms_of
@@ -16,7 +17,7 @@ from .limber import Limber
 from .power import Power, PowerInterpolator, one_loop_power
 from .rows import Rows
 from .sight import Cosmology, Grids, LineOfSight
-from .sources import MAX_SHIFT, Redshifts, SourceGrid, node_masses
+from .sources import MAX_SHIFT, Redshifts, SourceGrid, Sources, node_masses
 from .splines import spline_matrix
 from .systematics.base import Data
 from .systematics.photo_z import ShiftModes, Shifts, Stretches
@@ -71,13 +72,16 @@ class Model:
         effects: Sequence[Effect] = (),
         index: Array | None = None,
     ) -> None:
-        self._rows, self._index = rows, np.arange(len(rows)) if index is None else index
+        # What effects are given is used again, so none may change it.
+        self._rows = Rows(*(read_only(getattr(rows, column.name)) for column in fields(rows)))
+        self._index = read_only(np.arange(len(rows)) if index is None else index)
+        z, n = tracer.redshifts.z, tracer.redshifts.n
+        self._sources = sources = Sources(read_only(z), None if n is None else read_only(n))
         self._on_power, self._on_redshifts, self._on_kernels, self._on_data = (
             Effects(effects, stage) for stage in ("power", "redshifts", "kernels", "data")
         )
         self.needs = {need for effect in effects for need in effect.systematic.needs}
 
-        self._sources = sources = tracer.redshifts
         changes = {type(x.systematic) for x in self._on_redshifts.members} - {Shifts, ShiftModes}
         # A user's effect may put sources anywhere in the table.
         top = float(sources.z.max() if changes - {Stretches} else sources.z_max) + MAX_SHIFT
@@ -102,9 +106,10 @@ class Model:
         nonlinear = self._power(cosmology.k, cosmology.power, ln_k)
         power = one_loop = None
         if self._on_power.members:
-            linear = self._power(*cosmology.linear, ln_k) if cosmology.linear else None
-            z, h = self.grids.z_distance[:, None], cosmology.hubble / 100
-            power = Power(np.exp(ln_k), z, nonlinear, linear, h, cosmology.omega_m)
+            linear = read_only(self._power(*cosmology.linear, ln_k)) if cosmology.linear else None
+            z = read_only(self.grids.z_distance[:, None])
+            k, nonlinear = read_only(np.exp(ln_k)), read_only(nonlinear)
+            power = Power(k, z, nonlinear, linear, cosmology.hubble / 100, cosmology.omega_m)
         if cosmology.one_loop is not None:
             growth = self._to_distances @ cosmology.amplitude / cosmology.amplitude[0]
             one_loop = one_loop_power(cosmology.one_loop, ln_k, growth[:, None] ** 4 / (f * f))

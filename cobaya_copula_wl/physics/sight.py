@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, read_only
 from .splines import spline_matrix
 
 SPEED_OF_LIGHT = 299792.458  # km/s
@@ -100,7 +100,7 @@ class Grids:
         rungs = np.arange(max(math.ceil(math.log1p(top) / _POWER_STEP), 5) + 1)
         self.z_power = np.round(np.expm1(_POWER_STEP * rungs), 3)
         self.z_distance = np.round(log_grid(top, _RAY_OFFSET, _RAY_STEP)[1:], 6)
-        self.z = fine[1:-1]
+        self.z = read_only(fine[1:-1])
 
         self._one_plus_z = 1 + self.z
         self._power_to_fine = spline_matrix(np.log1p(self.z_power), np.log1p(self.z), 5)

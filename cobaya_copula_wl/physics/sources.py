@@ -124,10 +124,10 @@ class SourceGrid:
 
     def __init__(self, sources: Sources, z: Array) -> None:
         self._sources, self._z, self._cell = sources, z, np.diff(z)
-        table_z, step = np.linspace(-MAX_SHIFT, z[-1] + MAX_SHIFT, self._TABLE_SIZE, retstep=True)
+        step = (z[-1] + 2 * MAX_SHIFT) / (self._TABLE_SIZE - 2)  # one node spare, past any shift
+        table_z = step * np.arange(self._TABLE_SIZE) - MAX_SHIFT
         depth = sources.excess_depth(table_z)
         self._depth = depth.ravel()
-        self._rise = np.diff(depth, append=0).ravel()
         self._step = step
         self._start = self._TABLE_SIZE * np.arange(len(depth))[:, None]
         self._position = (z + MAX_SHIFT) / step + self._start
@@ -137,8 +137,8 @@ class SourceGrid:
 
         Sources that are moved below z = 0 are dropped, and the rest renormalised.
         """
-        shift = np.reshape(redshifts.shift, (-1, 1))
-        if not np.abs(shift).max() <= MAX_SHIFT:
+        shift = np.asarray(redshifts.shift).reshape(-1, 1)
+        if not all(abs(x) <= MAX_SHIFT for x in shift.flat):
             raise OutOfRange(f"the photo-z shifts {shift[:, 0]} pass the limit of {MAX_SHIFT}")
         as_wide = isinstance(redshifts.stretch, float) and redshifts.stretch == 1
         if as_wide and redshifts.n is self._sources.n and redshifts.z is self._sources.z:
@@ -150,8 +150,9 @@ class SourceGrid:
 
     def _look_up(self, position: Array, index: Array) -> tuple[Array, Array]:
         """The excess depth at places in the table, and the fraction of sources behind the first."""
-        rise = self._rise.take(index)
-        return self._depth.take(index) + (position - index) * rise, rise[:, :1] / -self._step
+        depth = self._depth.take(index)
+        rise = self._depth[1:].take(index) - depth
+        return depth + (position - index) * rise, rise[:, :1] / -self._step
 
     def _reshaped(self, redshifts: Redshifts, shift: Array) -> tuple[Array, Array]:
         """As `_look_up`, for an n(z) of another width or another table."""
