@@ -8,7 +8,6 @@ import pytest
 from helpers import COSMOLOGY, INPUTS, ROOT, Z, three_bins, write_survey
 
 from cobaya_copula_wl import InputError, load_survey, save_survey
-from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.survey.digest import survey_digest
 
 CALIBRATED = ROOT / "tests" / "released" / "0.1.0" / "calibrated"
@@ -55,7 +54,7 @@ def test_a_tiny_covariance_is_fine():
         ({"band_powers": "gone.txt"}, "/a/gone.txt: cannot read it"),
         ({"band_powers": None}, "needs the key 'band_powers'"),
         ({"field": "kappa"}, "unknown field"),
-        ({"format": 2}, "newer release"),
+        ({"format": 3}, "newer release"),
         ({"shape_noise": 0}, "not both"),
         ({"finite_correction": False}, "needs `realisations`"),
         ({"sources": [0.5, 1.0]}, "bin 3, but the sources have 2"),
@@ -85,7 +84,6 @@ def test_a_survey_that_would_not_read_back_is_not_written():
     for change, message in (
         ({"realisations": None}, "`finite_sample` only beside the realisations"),
         ({"fiducial": 1.3 * survey.fiducial}, "the fiducial is the mean of the realisations"),
-        ({"sources": Sources(np.array([0.5, 1.0, 1.2]))}, "no band power uses bin 3"),
     ):
         with pytest.raises(InputError, match=message):
             save_survey(replace(survey, **change), "copy")

@@ -10,6 +10,7 @@ import pytest
 from helpers import three_bins, write_survey
 
 from cobaya_copula_wl import InputError, load_survey
+from cobaya_copula_wl.survey.formats.source_table import read_sources
 
 LOW = 0.05 * np.arange(60)
 MID, HIGH = LOW + 0.025, LOW + 0.05
@@ -74,7 +75,7 @@ def test_n_of_z_lies_at_the_centres_of_its_cells(header, redshifts):
         ("z_low z_high n1 n2 n3", [LOW**1.5, HIGH**1.5], "counts or densities"),
         ("z_low z_high n1 n2 n3", [HIGH, LOW], "no width"),
         ("z_low z_mid z_high n1 n2 n3", [LOW, MID + 0.1, HIGH], "not between the edges"),
-        ("", [MID, COUNTS.sum(axis=1)], "4 bins, but no band power uses bin 4"),
+        ("", [MID, COUNTS.sum(axis=1)], "4 bins, but no row uses bin 4"),
     ],
 )
 def test_n_of_z_that_is_not_understood_is_refused(header, redshifts, message):
@@ -82,14 +83,28 @@ def test_n_of_z_that_is_not_understood_is_refused(header, redshifts, message):
         with_table("sources", np.column_stack([*redshifts, COUNTS]), header)
 
 
-def test_a_source_plane_that_no_row_uses_is_refused():
-    with pytest.raises(InputError, match="no band power uses bin 4"):
-        load_survey(write_survey("a", sources=[0.5, 0.9, 1.3, 2.0]))
+def test_a_named_source_bin_that_no_row_uses_is_kept(caplog):
+    named = np.c_[three_bins()[2], three_bins()[2][:, 1]]
+    with caplog.at_level(logging.INFO):
+        for sources in ([0.5, 0.9, 1.3, 2.0], named):
+            assert load_survey(write_survey("a", sources=sources)).sources.n_bins == 4
+    assert caplog.text.count("no row uses source bin 4") == 2
+
+
+def test_errors_beside_n_of_z_are_no_bins():
+    def read(header, *columns):
+        np.savetxt("nz.txt", np.column_stack([MID, *columns]), header=header)
+        return read_sources("nz.txt", Path()).n
+
+    first, second, other = COUNTS.T
+    np.testing.assert_array_equal(read("z nz err1", first, other), [first])
+    both = read("z n1 n1_err n2 sigma_2", first, other, second, other)
+    np.testing.assert_array_equal(both, [first, second])
+    with pytest.raises(InputError, match="either 'nz' or 'w1' may be n"):
+        read("z nz w1", first, other)
 
 
 def test_the_n_of_z_of_des_is_read_with_or_without_its_header(shared):
-    from cobaya_copula_wl.survey.formats.source_table import read_sources
-
     path = shared / "packages/data/des_data/DES_1YR_final_nz_source.dat"
     table = np.loadtxt(path)
     np.savetxt("bare.txt", table)
@@ -187,7 +202,7 @@ def test_a_covariance_may_list_its_entries(table, header):
 @pytest.mark.parametrize(
     ("table", "header", "message"),
     [
-        (lambda: entries()[:-24], "", "run from 0 to 22.*the 24 band powers"),
+        (lambda: entries()[:-24], "", "run from 0 to 22.*the 24 data points"),
         (lambda: entries()[[0, *range(300)]], "", "i = 0, j = 0 is listed twice"),
         (entries, "i j inverse", "i, j, inverse are not understood"),
         (lambda: entries()[:, [0, 1, 2, 2]], "", "i, j and 2 more columns"),

@@ -14,11 +14,12 @@ from ..atomic import refuse_overwrite, replacing
 from ..errors import InputError, import_extra
 from ..models import Info, read_input
 from ..results import save_json
+from ..survey.formats.survey_file import TABLES
 from ..survey.formats.writing import band_columns, save_table
 from ..survey.loading import survey_path
 from .calibrate import calibrate_arguments
 
-_SURVEY_TABLES = ("band_powers", "covariance", "realisations", "sources", "windows", "shift_modes")
+_SURVEY_TABLES = (*TABLES, "sources")
 
 
 def _plots() -> Any:
@@ -83,7 +84,8 @@ def forecast(args: Namespace) -> None:
 
 
 def convert(args: Namespace) -> None:
-    path = api.convert(args.survey, args.output, args.packages_path, args.force)
+    options = {name: getattr(args, name) for name in ("format", "statistics", "cosebis_range")}
+    path = api.convert(args.survey, args.output, args.packages_path, args.force, **options)
     print(f"Wrote the survey. Use it with `survey: {path}`.")
 
 

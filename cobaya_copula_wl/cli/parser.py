@@ -117,8 +117,21 @@ def _survey_commands(command: Any) -> None:
 
     add_calibrate(command)
 
-    sub = command("convert", "write a built-in survey, survey file or SACC file in either format")
-    sub.option("survey", "its name or path")
+    sub = command("convert", "write a survey as a survey file, SACC or CosmoSIS two-point file")
+    sub.option("survey", "a built-in name, or a file in any of those formats")
+    sub.option(
+        "--format",
+        "cosmosis writes a two-point .fits file (default: by the suffix, and .fits is SACC)",
+        choices=["yaml", "sacc", "cosmosis"],
+    )
+    sub.option("--statistics", "those to read, or all (default: cosmic shear)", "NAME", nargs="+")
+    sub.option(
+        "--cosebis-range",
+        "in arcminutes, if the file does not record it",
+        ("MIN", "MAX"),
+        nargs=2,
+        type=float,
+    )
     sub.shared("survey", "packages", "force")
 
     sub = command("mock", "write seeded mock data for an input's `data` option", "input")

@@ -12,6 +12,8 @@ marginal: gamma
 common_mode: true
 # Which statistics to use: one or a list of cl, xi_plus, xi_minus and cosebis; or all.
 statistics:
+# The angular range of COSEBIs in arcminutes, like [2, 300], if their file does not record it.
+cosebis_range:
 # Source bins to leave out, with every pair that they are in, like [1].
 drop_bins:
 # Keep only the bands whose centres lie in this range.

@@ -21,13 +21,11 @@ from ..stats.normal import fewest_realisations
 from ..survey.checks import check_bands, check_survey
 from ..survey.formats.band_table import (
     check_bins_are_used,
-    check_same_bands,
-    differing_row,
     kept_rows,
     psf_templates,
     read_band_powers,
-    read_data,
 )
+from ..survey.formats.data_table import check_same_bands, differing_row, read_data
 from ..survey.formats.matrices import read_realisations
 from ..survey.formats.source_table import read_sources
 from ..survey.formats.survey_file import sample_covariance, with_realisation_settings

@@ -14,13 +14,14 @@ from ..errors import InputError
 from ..physics.correlations import Angles, Sky
 from ..physics.windows import Windows
 from .cuts import with_cuts
-from .formats.band_table import kept_rows, read_data, with_data
+from .formats.band_table import kept_rows
+from .formats.data_table import read_data, with_data
 from .record import MAX_POINTS, Rows, Survey
 
 log = logging.getLogger(__name__)
 
 OPTIONS = (
-    *("statistics", "drop_bins", "ell_min", "ell_max", "cuts"),
+    *("statistics", "cosebis_range", "drop_bins", "ell_min", "ell_max", "cuts"),
     *("sky", "angles", "ia_pivot", "shape_noise", "fiducial", "data"),
 )
 ARCMIN2_PER_STERADIAN = (60 * 180 / np.pi) ** 2

@@ -1,6 +1,7 @@
 """Writing a survey in another format."""
 
 from pathlib import Path
+from typing import Any
 
 from cobaya.tools import resolve_packages_path
 
@@ -14,10 +15,15 @@ def convert(
     output: str | Path,
     packages_path: str | Path | None = None,
     force: bool = False,
+    format: str | None = None,
+    **options: Any,
 ) -> Path:
-    """Write a built-in survey, survey file or SACC file to `output`, and return the file's path.
+    """Write any survey that `load_survey` reads to `output`, and return the file's path.
 
-    `output` is a SACC file (.sacc or .fits), a survey file (.yaml), or a folder to hold one.
+    `output` is a SACC file (.sacc, .fits or .hdf5), a survey file (.yaml), or a folder to hold
+    one. With `format` "cosmosis" it is a two-point file (.fits or .fits.gz). `options` are those
+    of `load_survey`, such as `statistics` and `cosebis_range`.
     """
-    refuse_overwrite(force, survey_path(output))
-    return save_survey(load_survey(survey, packages_path or resolve_packages_path()), output, force)
+    refuse_overwrite(force, survey_path(output, format))
+    loaded = load_survey(survey, packages_path or resolve_packages_path(), **options)
+    return save_survey(loaded, output, force, format)

@@ -1,47 +1,76 @@
-"""The table of band powers, as part of a survey or as new data for one."""
+"""The table of a survey's data vector: band powers, xi+/- or COSEBIs."""
 
 import logging
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...arrays import Array
-from ...errors import InputError, blaming
-from ...physics.windows import Windows
+from ...errors import InputError, blaming, check_known
+from ...physics.rows import STATISTICS
 from ..checks import check_bands
-from ..record import MAX_POINTS, Rows, Survey
+from ..record import MAX_POINTS, Rows
+from . import row_columns
 from .labels import listed
+from .row_columns import ARCMINUTES, CORRELATIONS
 from .tables import Table, read_table
 
 log = logging.getLogger(__name__)
 
 PSF_COLUMNS = ("psf_pp", "psf_pq", "psf_qq")
-_REQUIRED_COLUMNS = ("ell_min", "ell_max", "value")
-_COLUMNS = (*_REQUIRED_COLUMNS, "bin1", "bin2", "bin_1", "bin_2", "noise", "fiducial", "kept")
+_ANGLE = re.compile(rf"(theta(?:_min|_max)?)(?:_?[_(\[]({'|'.join(ARCMINUTES)})[)\]]?)?")
+_ANCHOR = f"ell_min|ell_max|value|{_ANGLE.pattern}"
+_OF_ANY_TABLE = (
+    "value",
+    "bin1",
+    "bin2",
+    "bin_1",
+    "bin_2",
+    "noise",
+    "fiducial",
+    "kept",
+    *PSF_COLUMNS,
+)
 # Left unread, one of these would keep rows that the user means to cut. Whether 1 keeps or cuts a
 # row differs from one code to the next.
 _LIKE_KEPT = ("keep", "use", "used", "mask", "masked", "cut", "include", "exclude", "selected")
-# An edge, a noise or a template that agrees to this is the same one, written with three digits.
-_SAME = 0.01
+_FLAGS = {"true": "1", "yes": "1", "t": "1", "false": "0", "no": "0", "f": "0"}
+_SPELLINGS = {
+    "xip": "xi_plus",
+    "xi+": "xi_plus",
+    "xim": "xi_minus",
+    "xi-": "xi_minus",
+    "en": "cosebis",
+}
+_RENAMED = {"bin_1": "bin1", "bin_2": "bin2", "n": "mode"}
+_OTHER_UNIT = re.compile(r"\b(theta|angles?)\W+((is|are|in)\s+)*(deg|rad|arcsec)\w*", re.I)
 
 
-def read_band_powers(path: Path, n_bins: int) -> tuple[Rows, Table]:
-    """What each row of a table of band powers measures, and the table's known columns."""
-    table = read_table(
-        path, "|".join(_REQUIRED_COLUMNS), lambda _: _COLUMNS + PSF_COLUMNS, MAX_POINTS
-    )
+def read_band_powers(path: Path, n_bins: int, cosebis_range: Any = None) -> tuple[Rows, Table]:
+    """What each row of a table of any statistics measures, and the table's known columns.
+
+    `cosebis_range`, in arcminutes, serves COSEBIs whose table does not give it.
+    """
+    words = {"kept": _flag_number, "statistic": _statistic_number}
+    table = read_table(path, _ANCHOR, _known_columns, MAX_POINTS, words)
     with blaming(path.absolute()):
-        if not any(name in table for name in _REQUIRED_COLUMNS):
-            raise InputError(f"no header names the columns {', '.join(_REQUIRED_COLUMNS)}")
-        table = replace(table, names=[name.replace("bin_", "bin") for name in table.names or ()])
-        _check_columns(table, n_bins)
+        if not any(re.fullmatch(_ANCHOR, name) for name in table.names or ()):
+            raise InputError(
+                "no header names the columns ell_min, ell_max, value; or statistic, theta, value; "
+                "or mode, value"
+            )
+        table = _in_standard_form(table)
+        statistic = _statistics(table)
+        _check_columns(table, n_bins, set(statistic))
         if table.unread:
             log.info("%s: not reading the columns %s", path, listed(table.unread))
-        bin1, bin2 = _bins(table, n_bins, path)
-        return check_bands(
-            Rows.of_bands(bin1, bin2, table["ell_min"], table["ell_max"]), n_bins
-        ), table
+        edges, centre = _scales(table, statistic, cosebis_range)
+        bins, labels = _bins(table, n_bins, path), table.get("angle_bin")
+        rows = row_columns.rows_of_columns(statistic, bins, edges, centre, labels)
+        return check_bands(rows, n_bins), table
 
 
 def kept_rows(table: Table) -> Array:
@@ -54,90 +83,89 @@ def psf_templates(table: Table) -> Array | None:
     return np.array([table[name] for name in PSF_COLUMNS]) if "psf_pp" in table else None
 
 
-def check_bins_are_used(bands: Rows, n_bins: int) -> None:
-    """Refuse a source bin with no band power. It is most often a column that is no bin at all."""
-    unused = np.setdiff1d(np.arange(n_bins), [bands.bin1, bands.bin2])
-    if len(unused):
+def check_bins_are_used(rows: Rows, n_bins: int) -> None:
+    """Refuse a source bin with no row. It is most often a column that is no bin at all."""
+    if unused := unused_bins(rows, n_bins):
         raise InputError(
-            f"the sources have {n_bins} bins, but no band power uses bin "
-            f"{listed([str(i + 1) for i in unused])}. If a column of n(z) holds redshifts or a "
-            "total, name it in a header. Otherwise leave the unused bins out of the sources, and "
-            "number the others without gaps."
+            f"the sources have {n_bins} bins, but no row uses bin {unused}. If a column of n(z) "
+            "holds redshifts or a total, name it in a header. Otherwise leave the unused bins out "
+            "of the sources, and number the others without gaps."
         )
 
 
-def read_data(path: Path, own: Rows, n_bins: int) -> tuple[Array, Table]:
-    """A table of band powers whose rows may come in any order, put in the order of `own`.
-
-    Returns whether it lists each row of `own`, and the table, with zeros where it does not.
-    """
-    bands, table = read_band_powers(path, n_bins)
-    columns = ("bin1", "bin2", "low", "high")
-    both = Rows.of_bands(*(np.r_[getattr(own, x), getattr(bands, x)] for x in columns))
-    keys = list(map(tuple, both.keys.tolist()))
-    theirs = {key: row for row, key in enumerate(keys[len(own) :])}
-    rows = np.array([theirs.get(key, -1) for key in keys[: len(own)]])
-    found = rows >= 0
-    return found, replace(table, values=np.where(found[:, None], table.values[rows], 0))
+def unused_bins(rows: Rows, n_bins: int) -> str:
+    """The source bins that no row uses, counted from 1, for a message."""
+    return listed([str(i + 1) for i in np.setdiff1d(np.arange(n_bins), [rows.bin1, rows.bin2])])
 
 
-def check_same_bands(
-    own: Rows, kept: Array, found: Array, table: Table, has_windows: bool = False
-) -> None:
-    """Refuse the result of `read_data` if it lacks a `kept` row, or gives one other edges.
-
-    If the bands are defined by windows, as in SACC, either side may give only their centres.
-    """
-    if (missing := kept & ~found).any():
-        raise InputError(f"it has no value for {own.describe(missing.argmax())}")
-    wrong = kept & ~np.isclose(table["ell_min"], own.low, rtol=_SAME)
-    if has_windows:
-        wrong &= (own.low < own.high) & (table["ell_min"] < table["ell_max"])
-    if wrong.any():
-        row = wrong.argmax()
-        raise InputError(
-            f"it gives {own.describe(row)} the edges {table['ell_min'][row]:g} and "
-            f"{table['ell_max'][row]:g}, but the survey's are {own.low[row]:g} and "
-            f"{own.high[row]:g}. Measure the data in the survey's bands."
-        )
+def _flag_number(cell: str) -> str:
+    return _FLAGS.get(cell, cell)
 
 
-def with_data(survey: Survey, found: Array, table: Table, path: Path) -> Survey:
-    """Take the measured values from the result of `read_data` for the file `path`."""
-    own = {"noise": survey.noise} | dict(zip(PSF_COLUMNS, () if survey.psf is None else survey.psf))
-    with blaming(path.absolute()):
-        check_same_bands(survey.rows, survey.kept, found, table, not has_top_hats(survey))
-        for name, column in own.items():
-            if column is None or name not in table:
-                continue
-            if (row := differing_row(table[name], column, survey.kept)) is not None:
-                raise InputError(
-                    f"its column `{name}` has {table[name][row]:.4g} for "
-                    f"{survey.rows.describe(row)}, but the survey has {column[row]:.4g}. Data "
-                    "with another noise or PSF need a survey file and a covariance of their own."
-                )
-    unused = [x for x in ("noise", "fiducial", *PSF_COLUMNS) if x in table and own.get(x) is None]
-    if unused:
-        log.info("%s: not using %s, which only the survey can give", path, listed(unused))
-    return replace(survey, value=np.where(survey.kept, table["value"], survey.value))
+def _statistic_number(cell: str) -> str:
+    check_known([name := _SPELLINGS.get(cell, cell)], STATISTICS, "statistic")
+    return str(STATISTICS.index(name))
 
 
-def has_top_hats(survey: Survey) -> bool:
-    """Whether the edges of the survey's bands say all that its windows do."""
-    windows, plain = survey.windows, Windows.top_hats(survey.rows.low, survey.rows.high)
-    return np.array_equal(plain.ell, windows.ell) and not (plain.weights != windows.weights).nnz
+def _known_columns(names: list[str]) -> list[str]:
+    """Beside ell, a column such as `mode` is another code's unless one says each statistic."""
+    known = [*_OF_ANY_TABLE, "ell_min", "ell_max"]
+    scales = [name for name in names if name == "mode" or _ANGLE.fullmatch(name)]
+    if "ell_min" in names and not (scales and "statistic" in names):
+        return known
+    return [*known, *(scales or ["n"]), "statistic", "angle_bin"]
 
 
-def differing_row(column: Array, expected: Array, kept: Array) -> int | None:
-    """The first kept row in which two columns differ by more than rounding, if there is one."""
-    wrong = kept & ~np.isclose(column, expected, rtol=_SAME, atol=0)
-    return int(wrong.argmax()) if wrong.any() else None
+def _in_standard_form(table: Table) -> Table:
+    """With one spelling of each name, and angles in arcminutes."""
+    names, factors = [], []
+    for name in table.names or ():
+        angle = _ANGLE.fullmatch(name)
+        if angle and not angle[2] and (said := _OTHER_UNIT.search("".join(table.above))):
+            raise InputError(
+                f"the text above its numbers says {said[0]!r}, but `{name}` is in arcminutes. Name "
+                f"that column {name}_{said[4].lower()}."
+            )
+        names.append(angle[1] if angle else _RENAMED.get(name, name))
+        factors.append(ARCMINUTES[angle[2]] if angle and angle[2] else 1.0)
+    return replace(table, names=names, values=table.values * factors)
 
 
-def _check_columns(table: Table, n_bins: int) -> None:
+def _statistics(table: Table) -> Array:
+    """The statistic of each row. The columns show it for pure band powers and COSEBIs."""
+    if "statistic" in table:
+        return np.array(STATISTICS)[table["statistic"].astype(int)]
+    if "theta" in table or ("theta_min" in table and "mode" not in table):
+        raise InputError("it has angles, but no column `statistic` that says xi_plus or xi_minus")
+    return np.full(len(table.values), "cosebis" if "mode" in table else "cl")
+
+
+def _scales(table: Table, statistic: Array, cosebis_range: Any) -> tuple[Array, Array]:
+    """The edges, 2 by rows, and the centres. Each row takes only the columns of its statistic."""
+    is_band, is_mode = statistic == "cl", statistic == "cosebis"
+    edges, centre = np.zeros((2, len(statistic))), np.zeros(len(statistic))
+    if "theta_min" in table:
+        edges[:] = table["theta_min"], table["theta_max"]
+        centre = table["theta"] if "theta" in table else np.sqrt(np.abs(edges[0] * edges[1]))
+    elif "theta" in table:
+        edges[:] = centre = table["theta"]
+    if is_mode.any():
+        centre = np.where(is_mode, table["mode"], centre)
+        if "theta_min" not in table:
+            edges[:, is_mode] = row_columns.cosebis_range(cosebis_range)[:, None]
+    if is_band.any():
+        edges = np.where(is_band, [table["ell_min"], table["ell_max"]], edges)
+    return edges, centre
+
+
+def _check_columns(table: Table, n_bins: int, statistics: set[str]) -> None:
     names = table.names or []
-    required = [*_REQUIRED_COLUMNS]
-    for group in (("bin1", "bin2"), PSF_COLUMNS):
+    required = ["ell_min", "ell_max", "value"] if "cl" in statistics else ["value"]
+    if "cosebis" in statistics:
+        required.append("mode")
+    if statistics & set(CORRELATIONS) and ("theta" in table or "theta_min" not in table):
+        required.append("theta")
+    for group in (("bin1", "bin2"), ("theta_min", "theta_max"), PSF_COLUMNS):
         required += group if any(name in table for name in group) else ()
     for name in required + (["bin1", "bin2"] if n_bins > 1 else []):
         if name not in table:

@@ -1,7 +1,7 @@
 """Which parts of a file are read: those that `statistics` names, or else its cosmic shear."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,9 @@ import numpy as np
 from ...arrays import Array
 from ...errors import InputError, check_known
 from ...physics.rows import STATISTICS
+from ..selection import NOT_MODELLED
 
 log = logging.getLogger(__name__)
-
-UNMODELLED = ("gamma_t", "w", "cl_galaxy_shear", "cl_galaxies", "cl_cmb_shear", "cl_cmb_galaxies")
-"""Statistics of galaxy positions and of CMB lensing. Files hold them, but they are not read."""
 
 DESCRIPTIONS = (("cl",), ("xi_plus", "xi_minus"), ("cosebis",))
 """Each of these describes the whole of the shear, so two of them count it twice."""
@@ -56,6 +54,11 @@ def choose(
     return chosen
 
 
+def counts_shear_twice(statistics: Collection[str]) -> bool:
+    """Whether these statistics hold more than one description of the shear."""
+    return sum(any(name in statistics for name in names) for names in DESCRIPTIONS) > 1
+
+
 def _cosmic_shear(data_sets: Sequence[DataSet], covariance: Array, path: Path) -> list[DataSet]:
     shear = [x for x in data_sets if x.statistic in STATISTICS]
     if not shear:
@@ -90,7 +93,7 @@ def _named(data_sets: Sequence[DataSet], statistics: Any) -> list[DataSet]:
         found = [x for x in data_sets if x.statistic == name]
         found = found or [x for x in data_sets if x.name.lower() == name]
         if not found:
-            check_known([name], (*STATISTICS, *UNMODELLED), "statistic")
+            check_known([name], (*STATISTICS, *NOT_MODELLED), "statistic")
             raise InputError(f"`statistics` names {name}, but it has only: {_listed(data_sets)}")
         chosen += found
     return [x for x in data_sets if x in chosen]

@@ -45,7 +45,7 @@ def read_realisations(path: Path, n_points: int, bands: Rows | None = None) -> A
     with blaming(path.absolute()):
         if table.values.shape[1] != n_points:
             raise InputError(
-                f"each row must be one realisation of the {n_points} band powers, "
+                f"each row must be one realisation of the {n_points} data points, "
                 f"but it is {' x '.join(map(str, table.values.shape))}"
             )
         if not table.names:
@@ -153,7 +153,7 @@ def _from_entries(entries: Array, n: int, path: Path) -> Array:
     if not _whole(indices) or first not in (0, 1) or indices.max() != first + n - 1:
         raise InputError(
             f"its i and j run from {first:g} to {indices.max():g}, but they must be whole numbers "
-            f"that count the {n} band powers from 0 or from 1"
+            f"that count the {n} data points from 0 or from 1"
         )
     i, j = (indices - first).astype(int)
     places, times = np.unique(i * n + j, return_counts=True)

@@ -12,7 +12,7 @@ from .cells import cells_of, is_row_of_numbers
 _HEAD = 2**16  # bytes: enough to pass any comments above a table
 _FITS_OR_HDF5 = (b"SIMPLE  =", b"\x89HDF")
 _CATALOGUE_COLUMN = re.compile(r"\b(ra|dec|alpha_j2000|(e|g|gamma)_?[12])\b", re.I)
-_NEEDED = "`survey` must be a survey file in YAML, or a SACC file."
+_NEEDED = "`survey` must be a survey file in YAML, a SACC file or a CosmoSIS two-point file."
 _TABLE = "Write a survey file that names it, with the keys band_powers, covariance and sources."
 _MEASURE = "Measure its band powers first, with NaMaster for example."
 
@@ -32,7 +32,7 @@ def refuse_other_files(path: Path) -> None:
     if head.startswith(b"PK"):
         raise InputError(f"it is a zip archive, such as .npz or a spreadsheet. {_NEEDED}")
     text = head.decode("utf-8-sig", errors="replace")
-    if "\0" in text or re.search(r"(band_powers|sources|covariance)['\"]?\s*:", text):
+    if "\0" in text or re.search(r"(band_powers|data_vector|sources|covariance)['\"]?\s*:", text):
         return
     if any(is_row_of_numbers(cells_of(line)) for line in text.splitlines()):
         if _CATALOGUE_COLUMN.search(text):

@@ -16,6 +16,8 @@ from ...physics.windows import Windows
 log = logging.getLogger(__name__)
 
 CORRELATIONS = ("xi_plus", "xi_minus")
+ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1.0, "deg": 60.0, "rad": 60 * 180 / np.pi}
+"""The size of each unit of angle."""
 
 # Two estimates of one number differ by the order of their sums, or by single precision.
 _SAME_VALUE = 1e-5
@@ -38,6 +40,7 @@ def rows_of_columns(
         elif name == "cosebis":
             parts.append(Rows.of_cosebis(bin1, bin2, centre[own], low, high))
         else:
+            # Each row is a group of its own for now.
             part = Rows.of_correlation(name, bin1, bin2, centre[own], (low, high), own)
             parts.append(_in_angular_bins(part, None if labels is None else labels[own]))
         places.append(own)

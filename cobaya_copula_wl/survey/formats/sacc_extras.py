@@ -14,16 +14,12 @@ import numpy as np
 from ... import settings
 from ...arrays import Array
 from ...errors import InputError
-from ...physics.tracers import Field
 
-DATA_TYPES: dict[Field, str] = {
-    "shear": "galaxy_shear_cl_ee",
-    "convergence": "galaxy_convergence_cl",
-}
 FILE_KEY = "copula_wl"
 TRACER_KEY = "CWL"  # sacc adds META_ in front, and a plain FITS keyword has eight letters
 SCALE_TAG = "band_scale"  # the survey's own band power is this times the file's
 NODES_TAG = "band_nodes"  # which entry of the metadata's `nodes` this row's window came from
+ANGLE_BIN_TAG = "angle_bin"  # rows of xi+ or of xi- with one number are in one angular bin
 
 # A row's fiducial is the mean of its realisations up to rounding: this many standard deviations.
 _SAME_MEAN = 1e-9
@@ -48,7 +44,7 @@ def read_realisations(points: list[Any], extras: dict[str, Any]) -> Array | None
     if any(text is not None for text in texts):
         columns = [_decoded(text or "[]", list, "the tag `realisations`") for text in texts]
         if len({len(column) for column in columns}) > 1:
-            raise InputError("its band powers do not all have the same number of realisations")
+            raise InputError("its points do not all have the same number of realisations")
         return np.ascontiguousarray(_matrix(columns, "realisations").T)
     if "realisations" not in extras:
         return None
@@ -87,6 +83,22 @@ def read_shift_modes(tracers: list[Any], extras: dict[str, Any]) -> Array | None
     return stored[numbers]
 
 
+def read_halo_masses(tracers: list[Any], extras: dict[str, Any]) -> Array | None:
+    """`Survey.halo_masses`: two rows of the whole survey, and one of each source bin."""
+    if (rows := _of_every_tracer(tracers, "halo_masses")) is None:
+        return None
+    table = _matrix([*extras.get("halo_masses", ()), *rows], "halo_masses")
+    if table.shape[1] > len(table) + 2:  # a bin was removed: factorise the covariance that is left
+        factor = table[:, 2:]
+        return np.c_[table[:, :2], np.linalg.cholesky(factor @ factor.T)]
+    return table
+
+
+def unused_bins(file: Any) -> set[str]:
+    """The tracers that had no point when they were written. They keep the others' numbers."""
+    return {name for name, tracer in file.tracers.items() if _of_tracer(tracer).get("unused")}
+
+
 def read_planes(tracers: list[Any], extras: dict[str, Any]) -> Array | None:
     """The redshift of each bin, if the tracers' narrow peaks stand for source planes."""
     if (planes := _of_every_tracer(tracers, "plane")) is not None:
@@ -105,14 +117,15 @@ def read_planes(tracers: list[Any], extras: dict[str, Any]) -> Array | None:
 
 
 def _of_every_tracer(tracers: list[Any], key: str) -> list[Any] | None:
-    entries = [
-        _decoded(tracer.metadata.get(TRACER_KEY, "{}"), dict, f"the tracer {tracer.name}").get(key)
-        for tracer in tracers
-    ]
+    entries = [_of_tracer(tracer).get(key) for tracer in tracers]
     missing = [tracer.name for tracer, entry in zip(tracers, entries) if entry is None]
     if missing and len(missing) < len(tracers):
         raise InputError(f"the tracer {missing[0]} has no `{key}`, though other tracers have")
     return None if missing else entries
+
+
+def _of_tracer(tracer: Any) -> dict[str, Any]:
+    return _decoded(tracer.metadata.get(TRACER_KEY, "{}"), dict, f"the tracer {tracer.name}")
 
 
 def _decoded(text: Any, kind: type, where: str) -> Any:

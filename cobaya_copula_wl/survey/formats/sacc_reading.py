@@ -2,117 +2,105 @@
 
 import logging
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ... import settings
 from ...arrays import Array
 from ...errors import InputError, blaming, import_extra
 from ...physics.sources import Sources
 from ...physics.tracers import Field
 from ...physics.windows import Windows
-from ..checks import check_bands, check_sources
-from ..options import with_options
+from ..checks import check_sources
 from ..record import Rows, Survey
-from . import sacc_extras
+from . import row_columns, sacc_extras
 from .band_table import PSF_COLUMNS
-from .sacc_extras import DATA_TYPES, NODES_TAG, SCALE_TAG
+from .bin_edges import say_if_no_edges, with_recovered_edges
+from .sacc_extras import ANGLE_BIN_TAG, NODES_TAG, SCALE_TAG
 from .sacc_opening import open_sacc
+from .sacc_types import chosen_points
 from .sacc_windows import read_window, shared_centres, with_nodes_restored
-from .survey_file import with_realisation_settings
+from .survey_file import with_stored_settings
 
 log = logging.getLogger(__name__)
 
-# Types that name only the spins. Galaxies with an n(z) have no E mode but their shear, so sacc's
-# default quantity will do there. With spin 0 it could as well mean their clustering.
-_GENERIC_TYPES: dict[tuple[str, str], Field] = {
-    ("cl_ee", "galaxy_shear"): "shear",
-    ("cl_ee", "cosmic_shear"): "shear",
-    ("cl_ee", "generic"): "shear",
-    ("cl_00", "galaxy_convergence"): "convergence",
-}
 # Tracers tabulated at different redshifts are laid on one grid, finer than any table of n(z).
 _COMMON_GRID = 4000
 
 
-def read_sacc(path: Path) -> Survey:
-    """The shear spectra, or if there are none the convergence spectra, in the file's order."""
+def read_sacc(path: Path, statistics: Any = None, cosebis_range: Any = None) -> Survey:
+    """The file's cosmic shear, or if it has none its convergence spectra, in the file's order.
+
+    The other arguments are the options of those names. `cosebis_range` is in arcminutes.
+    """
     file = open_sacc(path)
-    field, rows = _lensing_rows(file, path)
-    if file.covariance is None:
-        raise InputError("it has no covariance")
-    points = [file.data[i] for i in rows]
-    names = sorted({name for point in points for name in point.tracers}, key=_natural_order)
+    extras = sacc_extras.file_extras(file)
+    stored_choice = extras.pop("statistics", None)
+    places, statistic, field, used = chosen_points(
+        file, stored_choice if statistics is None else statistics, path
+    )
+    points = [file.data[i] for i in places]
+    names = sorted(used | sacc_extras.unused_bins(file), key=_natural_order)
     tracers = [file.tracers[name] for name in names]
     log.info("%s: source bins 1 to %d are %s.", path, len(names), ", ".join(names))
-    extras = sacc_extras.file_extras(file)
 
+    bins = np.array([[names.index(name) for name in point.tracers] for point in points]).T
+    is_band, scales = statistic == "cl", np.empty((3, len(points)))
+    windows = Windows.empty(len(points))
+    if is_band.any():
+        bands = [point for point, own in zip(points, is_band) if own]
+        scales[:, is_band], windows = _bands(bands, bins[:, is_band], field, extras, path)
+        windows = row_columns.among_rows(windows, is_band)
+    for name in set(statistic[~is_band]):
+        own = [points[i] for i in np.flatnonzero(statistic == name)]
+        scales[:, statistic == name] = _modes(own, cosebis_range) if name == "cosebis" else _xi(own)
+    labels = _tag(points, ANGLE_BIN_TAG, default=0.0)
+    rows = row_columns.rows_of_columns(statistic, bins, scales[:2], scales[2], labels)
+    if extras:
+        say_if_no_edges(rows, path)
+    else:
+        rows = with_recovered_edges(rows, path)
+
+    once = row_columns.without_mirrors(rows, np.array([x.value for x in points], float), path)
+    points, rows, places = [points[i] for i in once], rows.take(once), places[once]
     scale = _tag(points, SCALE_TAG, default=1.0)
-    bands, windows = _bands_and_windows(points, names, field, extras, path)
-    covariance = np.asarray(file.covariance.dense[np.ix_(rows, rows)], dtype=float)
+    covariance = np.asarray(file.covariance.dense[np.ix_(places, places)], dtype=float)
+    if len(once) < len(is_band):
+        windows = windows.take(once)
     if (scale != 1).any():
         windows = windows.scaled(by_row=scale)
         for row, factor in zip(covariance, scale):
             row *= factor * scale
-
-    def scaled(values: Array | None) -> Array | None:
-        return None if values is None else values * scale
-
-    psf = np.array([_tag(points, name, default=0.0) for name in PSF_COLUMNS])
-    has_psf = any(name in point.tags for point in points for name in PSF_COLUMNS)
     planes = sacc_extras.read_planes(tracers, extras)
     survey = Survey(
         name=str(path),
-        rows=bands,
+        rows=rows,
         windows=windows,
         sources=_sources(tracers) if planes is None else Sources(planes),
-        value=np.array([point.value for point in points], dtype=float) * scale,
         covariance=covariance,
         kept=_tag(points, "kept", default=1.0) != 0,
         field=field,
-        noise=scaled(_noise(points, bands, path)),
-        fiducial=scaled(_whole_tag(points, "fiducial", np.ones(len(rows), dtype=bool), path)),
-        realisations=scaled(sacc_extras.read_realisations(points, extras)),
-        psf=scaled(psf if has_psf else None),
         shift_modes=sacc_extras.read_shift_modes(tracers, extras),
-        ia_pivot=settings.number(extras.get("ia_pivot", Survey.ia_pivot), "ia_pivot"),
-        area=settings.positive(extras["area"], "area") if "area" in extras else None,
+        halo_masses=sacc_extras.read_halo_masses(tracers, extras),
+        **_columns(points, rows, scale, extras, path),
     )
-    return with_realisation_settings(with_options(survey, extras), extras)
+    return with_stored_settings(survey, extras)
 
 
-def _lensing_rows(file: Any, path: Path) -> tuple[Field, list[int]]:
-    """The field that is read, and the indices of its data points."""
-    kinds = [_field_of(point, file.tracers) for point in file.data]
-    field: Field = "shear" if "shear" in kinds else "convergence"
-    others = Counter(point.data_type for point, kind in zip(file.data, kinds) if kind != field)
-    if field not in kinds:
-        hint = ""
-        if "cl_00" in others:
-            hint = ". If cl_00 is lensing, give its tracers the quantity galaxy_convergence."
-        raise InputError(
-            f"it has no {' or '.join(DATA_TYPES.values())} of tracers with an n(z), only: "
-            f"{', '.join(others) or 'tracers'}{hint}"
-        )
-    left_out = [f"{name} ({count} points)" for name, count in others.items()]
-    left_out += [f"the tracer uncertainty {name}" for name in file.tracer_uncertainties]
-    if left_out:
-        log.info("%s: reading the %s spectra. Left out: %s.", path, field, ", ".join(left_out))
-    return field, [i for i, kind in enumerate(kinds) if kind == field]
-
-
-def _field_of(point: Any, tracers: dict[str, Any]) -> Field | None:
-    used: list[Any] = [tracers.get(name) for name in point.tracers]
-    if len(used) != 2 or any(getattr(tracer, "nz", None) is None for tracer in used):
-        return None
-    for field, data_type in DATA_TYPES.items():
-        if point.data_type == data_type:
-            return field
-    first, second = (_GENERIC_TYPES.get((point.data_type, t.quantity or "generic")) for t in used)
-    return first if first == second else None
+def _columns(
+    points: list[Any], rows: Rows, scale: Array, extras: dict[str, Any], path: Path
+) -> dict[str, Any]:
+    """The fields of `Survey` in the units of the data, which are `scale` times the file's."""
+    has_psf = any(name in point.tags for point in points for name in PSF_COLUMNS)
+    columns = {
+        "value": np.array([point.value for point in points], dtype=float),
+        "noise": _noise(points, rows, path),
+        "fiducial": _whole_tag(points, "fiducial", np.ones(len(rows), dtype=bool), path),
+        "realisations": sacc_extras.read_realisations(points, extras),
+        "psf": np.array([_tag(points, x, default=0.0) for x in PSF_COLUMNS]) if has_psf else None,
+    }
+    return {name: column * scale for name, column in columns.items() if column is not None}
 
 
 def _natural_order(name: str) -> list[Any]:
@@ -139,16 +127,17 @@ def _whole_tag(points: list[Any], name: str, needed: Array, path: Path) -> Array
     if not present.any():
         return None
     if not present[needed].all():
-        log.info("%s: the tag `%s` is left out, since only some band powers have it.", path, name)
+        log.info("%s: the tag `%s` is left out, since only some points have it.", path, name)
         return None
     return np.where(present, values, 0.0)
 
 
-def _noise(points: list[Any], bands: Rows, path: Path) -> Array | None:
+def _noise(points: list[Any], rows: Rows, path: Path) -> Array | None:
     """The noise that was subtracted: in our tag `noise`, or in TXPipe's `n_ell`."""
-    if (noise := _whole_tag(points, "noise", bands.is_auto, path)) is not None:
+    needed = rows.is_auto & rows.is_band
+    if (noise := _whole_tag(points, "noise", needed, path)) is not None:
         return noise
-    if (noise := _whole_tag(points, "n_ell", bands.is_auto, path)) is None:
+    if (noise := _whole_tag(points, "n_ell", needed, path)) is None:
         return None
     if not noise.any():  # what TXPipe writes when it has no estimate
         log.info("%s: the tag `n_ell` is left out, since it is 0 everywhere.", path)
@@ -157,29 +146,59 @@ def _noise(points: list[Any], bands: Rows, path: Path) -> Array | None:
     return noise
 
 
-def _bands_and_windows(
-    points: list[Any], names: list[str], field: Field, extras: dict[str, Any], path: Path
-) -> tuple[Rows, Windows]:
+def _xi(points: list[Any]) -> Array:
+    """The lower edge, upper edge and angle of each point, 3 by points, in arcminutes."""
+    if np.isnan(theta := _tag(points, "theta")).any():
+        raise InputError(f"a point of {points[0].data_type} has no `theta`")
+    edges = _edges(points)
+    return np.array([*np.where(np.isnan(edges), theta, edges), theta])
+
+
+def _modes(points: list[Any], cosebis_range: Any) -> Array:
+    """The least angle, greatest angle and mode of each COSEBI, 3 by points."""
+    if np.isnan(mode := _tag(points, "n")).any():
+        raise InputError(f"a point of {points[0].data_type} has no tag `n`, its mode")
+    if np.isnan(edges := _edges(points)).any():
+        edges = np.where(np.isnan(edges), row_columns.cosebis_range(cosebis_range)[:, None], edges)
+    return np.array([*edges, mode])
+
+
+def _edges(points: list[Any]) -> Array:
+    """Ranges of angle, 2 by points, from top-hat windows or else from tags. NaN if unknown."""
+    top_hat = import_extra("sacc", "sacc").TopHatWindow
+    edges = np.array([_tag(points, "theta_min"), _tag(points, "theta_max")])
+    for i, point in enumerate(points):
+        if isinstance(window := point.tags.get("window"), top_hat):
+            edges[:, i] = window.min, window.max
+        elif window is not None:
+            raise InputError(
+                f"{point.data_type} has a window that is no top hat, which is not read"
+            )
+    return edges
+
+
+def _bands(
+    points: list[Any], bins: Array, field: Field, extras: dict[str, Any], path: Path
+) -> tuple[Array, Windows]:
+    """The lower edge, upper edge and centre of each band power, 3 by points, and the windows."""
     ell = _tag(points, "ell")
     if np.isnan(ell).any():
         raise InputError("a band power has no `ell`")
-    ell_min, ell_max = _tag(points, "band_ell_min"), _tag(points, "band_ell_max")
-    has_edges = ~np.isnan(ell_min + ell_max)
-    bin1, bin2 = np.array([[names.index(name) for name in point.tracers] for point in points]).T
-    bands = Rows.of_bands(
-        bin1, bin2, np.where(has_edges, ell_min, ell), np.where(has_edges, ell_max, ell)
-    )
-    check_bands(bands, len(names))
+    edges = np.array([_tag(points, "band_ell_min"), _tag(points, "band_ell_max")])
+    has_edges = ~np.isnan(edges).any(axis=0)
+    edges = np.where(has_edges, edges, ell)
+    if (wrong := ~(edges > 0).all(axis=0)).any():
+        raise InputError(f"band power {wrong.argmax() + 1} has an `ell` that is not above 0")
     windows = _windows(points, field, extras)
     if has_edges.any():
-        return bands, windows
-    centres = shared_centres(ell, bands.keys[:, 1:] @ [len(names), 1], windows)
+        return np.array([*edges, ell]), windows
+    centres = shared_centres(ell, bins, windows)
     if (centres != ell).any():
         log.info(
             "%s: `ell` differs between pairs of bins by up to %.2g%%. The rows form %d bands.",
             *(path, 100 * np.abs(centres / ell - 1).max(), len(set(centres))),
         )
-    return Rows.of_bands(bands.bin1, bands.bin2, centres, centres), windows
+    return np.array([centres] * 3), windows
 
 
 def _windows(points: list[Any], field: Field, extras: dict[str, Any]) -> Windows:

@@ -83,13 +83,13 @@ def with_nodes_restored(window: Window, nodes: Window, field: Field) -> Window:
     return ell[~cancelled], weights[~cancelled]
 
 
-def shared_centres(ell: Array, pair: Array, windows: Windows) -> Array:
+def shared_centres(ell: Array, bins: Array, windows: Windows) -> Array:
     """Each row's `ell`, with all the rows of one band given the same: their median.
 
-    `pair` numbers each row's pair of bins. The windows alone set the prediction, so this changes
-    only which rows form one matrix.
+    `bins` are 2 by rows. The windows alone set the prediction, so this changes only which rows form
+    one matrix.
     """
-    ln_ell = np.log(ell)
+    ln_ell, pair = np.log(ell), bins[0] * (bins.max() + 1) + bins[1]
     by_pair = np.lexsort((ln_ell, pair))
     steps = np.where(np.diff(pair[by_pair]) == 0, np.diff(ln_ell[by_pair]), np.inf)
     step = np.empty(len(ell))

@@ -1,9 +1,11 @@
 """From a `Survey` to a SACC file that means the same to other readers as to ours.
 
 Firecrown divides each window by its sum, and interpolates C_ell over whole multipoles from 2. So
-each row is written as a weighted mean of C_ell on those, with the factor that undoes it in a tag.
+each band power is written as a weighted mean of C_ell on those, with the factor that undoes it in a
+tag.
 """
 
+import functools
 import json
 import warnings
 from dataclasses import dataclass
@@ -15,18 +17,17 @@ import numpy as np
 from ...arrays import Array
 from ...atomic import refuse_overwrite, replacing
 from ...errors import import_extra
-from ..record import Survey
-from .sacc_extras import DATA_TYPES, FILE_KEY, NODES_TAG, SCALE_TAG, TRACER_KEY
+from ..record import Rows, Survey
+from .sacc_extras import ANGLE_BIN_TAG, FILE_KEY, NODES_TAG, SCALE_TAG, TRACER_KEY
+from .sacc_types import CONVERGENCE, DATA_TYPES
 from .sacc_windows import Window, for_other_readers, moved_nodes
-from .writing import optional_columns, optional_settings
+from .writing import optional_columns, optional_settings, plane_peaks
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 # Firecrown's interpolation needs multipoles on both sides of 50.
 _LEAST_LAST_ELL = 100
 # Every multipole is listed up to here. Beyond, only those with weight are, to keep the file small.
 _LAST_DENSE_ELL = 30_000
-# Other readers see a source plane as a Gaussian n(z) of this width, too narrow to change C_ell.
-_PLANE_WIDTH = 0.003
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,10 @@ def write_sacc(survey: Survey, path: Path, force: bool) -> None:
     _add_rows(file, survey, windows, sacc)
     file.add_covariance(survey.covariance / np.outer(windows.scale, windows.scale))
     nodes = [[ell.tolist(), weights.tolist()] for ell, weights in windows.nodes]
-    file.metadata[FILE_KEY] = json.dumps(optional_settings(survey) | {"nodes": nodes})
+    extras = optional_settings(survey) | {"nodes": nodes}
+    if survey.halo_masses is not None:
+        extras["halo_masses"] = survey.halo_masses[:2].tolist()
+    file.metadata[FILE_KEY] = json.dumps(extras)
     with replacing(path) as temporary, warnings.catch_warnings(action="ignore"):
         if path.suffix.lower() in _HDF5_SUFFIXES:
             import_extra("h5py", "sacc")
@@ -64,7 +68,7 @@ def _mean_windows(survey: Survey) -> _MeanWindows:
     for ell, weights in survey.windows.rows():
         whole_ell, whole_weights = for_other_readers((ell, weights), survey.field)
         scale = whole_weights.sum()
-        if scale == 0 or abs(scale - 1) < 1e-12:  # the empty window of a cut row, or a mean already
+        if scale == 0 or abs(scale - 1) < 1e-12:  # an empty window, or a mean already
             scale = 1.0
         # Single precision, so that windows which differ only by a factor are seen to be one shape.
         key = ell.tobytes() + (weights / scale).astype(np.float32).tobytes()
@@ -79,49 +83,74 @@ def _mean_windows(survey: Survey) -> _MeanWindows:
 
 def _add_tracers(file: Any, survey: Survey) -> None:
     sources = survey.sources
-    for i in range(sources.n_bins):
+    table = plane_peaks(sources)
+    assert table.n is not None
+    for i, n in enumerate(table.n):
         extras: dict[str, Any] = {}
         if sources.n is None:
             extras["plane"] = float(sources.z[i])
-            z = np.linspace(0, sources.z[i] + 0.02, 2000)
-            n = np.exp(-0.5 * ((z - sources.z[i]) / _PLANE_WIDTH) ** 2)
-        else:
-            z, n = sources.z, sources.n[i]
         if survey.shift_modes is not None:
             extras["shift_modes"] = survey.shift_modes[i].tolist()
+        if survey.halo_masses is not None:
+            extras["halo_masses"] = survey.halo_masses[2 + i].tolist()
+        if i not in survey.rows.keys[:, 1:]:
+            extras["unused"] = True
         metadata = {TRACER_KEY: json.dumps(extras)} if extras else {}
         quantity = f"galaxy_{survey.field}"
-        file.add_tracer("NZ", f"source_{i}", z, n, quantity=quantity, metadata=metadata)
+        file.add_tracer("NZ", f"source_{i}", table.z, n, quantity=quantity, metadata=metadata)
 
 
 def _add_rows(file: Any, survey: Survey, windows: _MeanWindows, sacc: Any) -> None:
-    bands, scale = survey.rows, windows.scale
+    rows, scale = survey.rows, windows.scale
     columns: dict[str, Any] = {
         name: column if name == "kept" else column / scale
         for name, column in optional_columns(survey).items()
     }
-    columns |= {"ell": bands.centre, "band_ell_min": bands.low, "band_ell_max": bands.high}
-    columns |= {SCALE_TAG: scale, NODES_TAG: windows.shape_of_row}
     if survey.realisations is not None:
         columns["realisations"] = [json.dumps(x.tolist()) for x in (survey.realisations / scale).T]
-
-    pairs = [(low, high) for _, low, high in bands.keys.tolist()]
-    shapes_of_pair: dict[tuple[int, int], list[int]] = {}
-    for pair, shape in zip(pairs, windows.shape_of_row):
-        shapes_of_pair.setdefault(pair, []).append(shape)
-    tables: dict[tuple[int, ...], Any] = {}  # sacc wants one table for all the rows of a pair
-    for row, pair in enumerate(pairs):
-        shapes = tuple(shapes_of_pair[pair])
-        if shapes not in tables:
-            tables[shapes] = sacc.BandpowerWindow(*_tabulated([windows.shapes[i] for i in shapes]))
+    tags = _band_tags(rows, windows, sacc) | _angle_tags(rows, sacc)
+    data_types = DATA_TYPES if survey.field == "shear" else {"cl": CONVERGENCE}
+    for row, pair in enumerate(zip(rows.bin1, rows.bin2)):
         file.add_data_point(
-            DATA_TYPES[survey.field],
-            tuple(f"source_{i}" for i in pair),
+            data_types[rows.statistic[row]],
+            tuple(f"source_{i}" for i in (sorted(pair) if rows.is_band[row] else pair)),
             survey.value[row] / scale[row],
-            window=tables[shapes],
-            window_ind=shapes.index(windows.shape_of_row[row]),
+            **tags[row],
             **{name: column[row] for name, column in columns.items()},
         )
+
+
+def _band_tags(rows: Rows, windows: _MeanWindows, sacc: Any) -> dict[int, dict[str, Any]]:
+    """The tags that say what each band power measures, by its row."""
+    rows_of_pair: dict[tuple[int, int], list[int]] = {}
+    for row, (_, low, high) in enumerate(rows.keys.tolist()):
+        if rows.is_band[row]:
+            rows_of_pair.setdefault((low, high), []).append(row)
+    tables: dict[tuple[int, ...], Any] = {}  # sacc wants one table for all the rows of a pair
+    tags = {}
+    for members in rows_of_pair.values():
+        shapes = tuple(windows.shape_of_row[row] for row in members)
+        if shapes not in tables:
+            tables[shapes] = sacc.BandpowerWindow(*_tabulated([windows.shapes[i] for i in shapes]))
+        for index, row in enumerate(members):
+            tags[row] = {"window": tables[shapes], "window_ind": index, "ell": rows.centre[row]}
+            tags[row] |= {"band_ell_min": rows.low[row], "band_ell_max": rows.high[row]}
+            tags[row] |= {SCALE_TAG: windows.scale[row], NODES_TAG: shapes[index]}
+    return tags
+
+
+def _angle_tags(rows: Rows, sacc: Any) -> dict[int, dict[str, Any]]:
+    """As `_band_tags`, for xi+/- and COSEBIs. Angles are in arcminutes."""
+    top_hat = functools.cache(sacc.TopHatWindow)  # the file lists each object once
+    tags: dict[int, dict[str, Any]] = {}
+    for row in np.flatnonzero(~rows.is_band).tolist():
+        low, high, centre = rows.low[row], rows.high[row], rows.centre[row]
+        if rows.statistic[row] == "cosebis":
+            tags[row] = {"n": int(centre), "theta_min": low, "theta_max": high}
+        else:
+            tags[row] = {"theta": centre, ANGLE_BIN_TAG: rows.group[row]}
+            tags[row] |= {"window": top_hat(low, high)} if low < high else {}
+    return tags
 
 
 def _tabulated(windows: list[Window]) -> tuple[Array, Array]:

@@ -38,6 +38,9 @@ _EDGE_IN_TEXT = re.compile(
 _Z_IS_EDGE = re.compile(
     r"\b(z|redshift)\W+(is\s+)?(the\s+)?(lower|left|upper|right) (bin |cell )?edge\b", re.I
 )
+_ERROR = re.compile(r"\w*(err|errors?|sigma|std|stdev|var|variance|unc|uncertainty)(_?\d+|_\w+)?")
+_COUNTS = re.compile(r"(nz?|n_z|n\(z\)|nofz|dn_?dz|pz?|p_z|p\(z\)|pdf|counts?)[_\d]*")
+_BIN = re.compile(r"[_\d]*|.*(bin|tomo|source|src).*")
 # Edges printed with few digits stray from an even grid by up to this part of a cell.
 _CELL_SLACK = 0.1
 _HEADER_ADVICE = (
@@ -51,28 +54,35 @@ def read_sources(value: Any, folder: Path) -> Sources:
 
     A relative path starts at `folder`.
     """
+    return read_sources_and_certainty(value, folder)[0]
+
+
+def read_sources_and_certainty(value: Any, folder: Path) -> tuple[Sources, bool]:
+    """As `read_sources`, and whether the bins are certain. A column with no name may be no bin."""
     if isinstance(value, Mapping):
         keys = ("z0", "alpha", "beta", "bins", "sigma_z", "z_max")
         given = settings.mapping(value, "the Smail form of `sources`", keys, keys[:3])
         bins = min(settings.count(given.pop("bins", 1), "bins"), MAX_BINS + 1)
         shape = {key: settings.positive(entry, key) for key, entry in given.items()}
-        return check_sources(smail_sources(bins=bins, **shape))
+        return check_sources(smail_sources(bins=bins, **shape)), True
     if not isinstance(value, str | Path) or re.fullmatch(r"[\d.eE+-]+", str(value)):
-        return check_sources(Sources(settings.numbers(value, "sources")))
+        return check_sources(Sources(settings.numbers(value, "sources"))), True
     path = settings.file_path(value, "sources", folder)
     table = read_table(path, _REDSHIFT, _numbered_columns)
     with blaming(path.absolute()):
-        if table.names and not says_nothing(table.names):
-            redshifts, n = _named_columns(table, path)
-        else:
-            redshifts, n = _unnamed_columns(table, path)
+        is_named = bool(table.names and not says_nothing(table.names))
+        redshifts, n = (_named_columns if is_named else _unnamed_columns)(table, path)
         if not n.shape[1]:
             raise InputError("n(z) needs the columns z, n_1, n_2, ...")
-        return check_sources(Sources(_centres(redshifts, path), n.T))
+        return check_sources(Sources(_centres(redshifts, path), n.T)), is_named
 
 
 def _numbered_columns(names: list[str]) -> list[str]:
-    """Beside columns that have the number of a bin, others such as a total are not read."""
+    """Beside columns that have the number of a bin, others such as a total are not read.
+
+    Nor are errors.
+    """
+    names = [name for name in names if not _ERROR.fullmatch(name)]
     numbered = [name for name in names if re.search(r"\d", name)]
     redshifts = [name for name in names if re.fullmatch(_REDSHIFT, name)]
     return numbered + redshifts if numbered and redshifts else names
@@ -96,9 +106,12 @@ def _named_columns(table: Table, path: Path) -> tuple[dict[str, Array], Array]:
             f"the text above its numbers says {said[0]!r}, but its header names centres. Name "
             "that column z_low or z_high."
         )
+    bins = _in_order([name for name in names if not re.fullmatch(_REDSHIFT, name)], path)
+    rivals = list(filter(_COUNTS.fullmatch, table.unread))
+    if rivals and len(bins) == 1 and not (_COUNTS.fullmatch(bins[0]) or _BIN.fullmatch(bins[0])):
+        raise InputError(f"either {rivals[0]!r} or {bins[0]!r} may be n(z). Name that one n_1.")
     if table.unread:
         log.info("%s: not reading the columns %s", path, listed(table.unread))
-    bins = _in_order([name for name in names if not re.fullmatch(_REDSHIFT, name)], path)
     rising = np.argsort(next(iter(redshifts.values())))
     n = table.values[np.ix_(rising, np.array([names.index(name) for name in bins], dtype=int))]
     return {role: z[rising] for role, z in redshifts.items()}, n

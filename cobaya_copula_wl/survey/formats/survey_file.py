@@ -1,6 +1,7 @@
 """Reading a survey file and the tables that it names."""
 
 import hashlib
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,87 +14,150 @@ from ...errors import InputError, blaming
 from ...physics.windows import Windows
 from ...stats.normal import FiniteSample
 from ..checks import check_covariance
-from ..options import with_options
+from ..options import OPTIONS, with_options
 from ..record import Rows, Survey
-from .band_table import check_bins_are_used, kept_rows, psf_templates, read_band_powers
+from . import row_columns
+from .band_table import check_bins_are_used, kept_rows, psf_templates, read_band_powers, unused_bins
+from .bin_edges import say_if_no_edges
+from .data_sets import DataSet, choose, counts_shear_twice
 from .matrices import read_covariance, read_realisations, read_shift_modes
-from .source_table import read_sources
+from .source_table import read_sources_and_certainty
+from .tables import read_table
 from .window_table import read_windows
 
-FORMAT = 1
+log = logging.getLogger(__name__)
+
+FORMAT = 2
 CONSTRAINED_PARAMETERS = 2
 # A column `fiducial` this many standard errors from the mean of the realisations is not that mean.
 _FIDUCIAL_SLACK = 6.0
-# With fewer band powers, two realisations printed with few digits can agree by chance.
+# With fewer data points, two realisations printed with few digits can agree by chance.
 _LEAST_TO_TELL_APART = 4
 
+TABLES = (
+    *("band_powers", "data_vector", "covariance", "realisations", "windows", "shift_modes"),
+    "halo_masses",
+)
+"""The keys that always name a table. `data_vector` is `band_powers` by a name that fits xi too."""
+
 _KEYS = (
-    *("band_powers", "covariance", "realisations", "sources", "windows", "field", "units"),
-    *("shape_noise", "fiducial", "ell_min", "ell_max", "cuts", "shift_modes", "ia_pivot", "area"),
-    *("realisations_include_noise", "finite_correction", "constrained_parameters", "format"),
+    *TABLES,
+    *("sources", "field", "units", "area", "format"),
+    *(option for option in OPTIONS if option != "data"),
+    *("realisations_include_noise", "finite_correction", "constrained_parameters"),
 )
 
 
-def read_survey_file(path: Path) -> Survey:
-    """The survey that a YAML file describes, with the file's own cuts made."""
-    folder = path.parent
-    given = settings.read_settings(path, _KEYS, ("band_powers", "sources"))
-    if settings.count(given.get("format", FORMAT), "format") > FORMAT:
-        raise InputError(f"format {given['format']} needs a newer release of cobaya_copula_wl")
-    if ("covariance" in given) == ("realisations" in given):
-        raise InputError("give either `covariance` or `realisations`")
-    paths = {
-        key: settings.file_path(given[key], key, folder)
-        for key in ("band_powers", "covariance", "realisations", "windows", "shift_modes")
-        if key in given
-    }
-    sources = read_sources(given["sources"], folder)
-    bands, table = read_band_powers(paths["band_powers"], sources.n_bins)
-    check_bins_are_used(bands, sources.n_bins)
+def read_survey_file(path: Path, statistics: Any = None, cosebis_range: Any = None) -> Survey:
+    """The survey that a YAML file describes, with the file's own cuts made.
+
+    `statistics` replaces the file's key of that name, and `cosebis_range` stands in for its own.
+    """
+    folder, given = path.parent, _read_keys(path)
+    paths = {key: settings.file_path(given[key], key, folder) for key in TABLES if key in given}
+    sources, bins_are_certain = read_sources_and_certainty(given["sources"], folder)
+    rows, table = read_band_powers(
+        paths.get("band_powers") or paths["data_vector"],
+        sources.n_bins,
+        given.get("cosebis_range", cosebis_range),
+    )
+    row_columns.check_cosebis_range(rows, given.get("cosebis_range"))
+    say_if_no_edges(rows, path)
+    if not bins_are_certain:
+        check_bins_are_used(rows, sources.n_bins)
+    elif unused := unused_bins(rows, sources.n_bins):
+        log.info("%s: no row uses source bin %s.", path, unused)
     for column, key in (("noise", "shape_noise"), ("fiducial", "fiducial")):
         if column in table and key in given:
             raise InputError(f"give either the column `{column}` or the key `{key}`, not both")
 
-    if "windows" in paths:
-        windows = read_windows(paths["windows"], bands)
-    else:
-        windows = Windows.top_hats(bands.low, bands.high)
-    if settings.choice(given.get("units", "cl"), "units", ("cl", "dl")) == "dl":
-        windows = windows.of_dl()
-
-    realisations = None
-    if "covariance" in paths:
-        covariance = read_covariance(paths["covariance"], bands)
-    else:
-        realisations = read_realisations(paths["realisations"], len(bands), bands)
-        with blaming(paths["realisations"].absolute()):
-            covariance = sample_covariance(realisations, bands)
-
-    shift_modes = None
-    if "shift_modes" in paths:
-        shift_modes = read_shift_modes(paths["shift_modes"], sources.n_bins)
-
+    field = given.get("field", "convergence" if rows.is_band.all() else "shear")
     survey = Survey(
         name=str(path.absolute()),
-        rows=bands,
-        windows=windows,
+        rows=rows,
+        windows=_windows(rows, paths.get("windows"), given),
         sources=sources,
         value=table["value"],
-        covariance=covariance,
         kept=kept_rows(table),
-        field=settings.choice(given.get("field", "convergence"), "field", ("convergence", "shear")),
+        field=settings.choice(field, "field", ("convergence", "shear")),
         noise=table.get("noise"),
         fiducial=table.get("fiducial"),
-        realisations=realisations,
         psf=psf_templates(table),
-        shift_modes=shift_modes,
-        ia_pivot=settings.positive(given.get("ia_pivot", Survey.ia_pivot), "ia_pivot"),
-        area=settings.positive(given["area"], "area") if "area" in given else None,
+        **_matrices(paths, rows, sources.n_bins),
     )
-    survey = with_realisation_settings(with_options(survey, given, folder), given)
-    if realisations is not None and "fiducial" in table:
+    if statistics is not None:
+        given["statistics"] = statistics
+    elif "statistics" not in given and counts_shear_twice(rows.take(survey.kept).statistics):
+        given["statistics"] = _default_statistics(survey, path)
+    survey = _with_settings(survey, given, folder)
+    if survey.realisations is not None and "fiducial" in table:
         check_fiducial_is_mean(survey, table["fiducial"])
     return survey
+
+
+def _read_keys(path: Path) -> dict[str, Any]:
+    given = settings.read_settings(path, _KEYS, ())
+    if settings.count(given.get("format", FORMAT), "format") > FORMAT:
+        raise InputError(f"format {given['format']} needs a newer release of cobaya_copula_wl")
+    if "band_powers" not in given and "data_vector" not in given:
+        raise InputError("the file needs the key 'band_powers', or 'data_vector'")
+    if "sources" not in given:
+        raise InputError("the file needs the key 'sources'")
+    for first, second in (("band_powers", "data_vector"), ("covariance", "realisations")):
+        if (first in given) == (second in given):
+            raise InputError(f"give either `{first}` or `{second}`")
+    return given
+
+
+def _windows(rows: Rows, path: Path | None, given: dict[str, Any]) -> Windows:
+    """Those of the band powers, in the units of their values."""
+    is_dl = settings.choice(given.get("units", "cl"), "units", ("cl", "dl")) == "dl"
+    if (path or is_dl) and not rows.is_band.any():
+        raise InputError(f"`{'windows' if path else 'units'}` is for band powers, and it has none")
+    if path:
+        windows = row_columns.among_rows(read_windows(path, rows.take(rows.is_band)), rows.is_band)
+    else:
+        windows = row_columns.top_hats(rows.is_band, rows.low, rows.high)
+    return windows.of_dl() if is_dl else windows
+
+
+def _matrices(paths: dict[str, Path], rows: Rows, n_bins: int) -> dict[str, Any]:
+    """The fields of `Survey` that have tables of their own."""
+    if "covariance" in paths:
+        matrices = {"covariance": read_covariance(paths["covariance"], rows)}
+    else:
+        matrices = {"realisations": read_realisations(paths["realisations"], len(rows), rows)}
+        with blaming(paths["realisations"].absolute()):
+            matrices["covariance"] = sample_covariance(matrices["realisations"], rows)
+    if "shift_modes" in paths:
+        matrices["shift_modes"] = read_shift_modes(paths["shift_modes"], n_bins)
+    if "halo_masses" in paths:
+        matrices["halo_masses"] = read_table(paths["halo_masses"]).values
+    return matrices
+
+
+def _default_statistics(survey: Survey, path: Path) -> list[str]:
+    """As for any other format, a table does not count its shear twice unless it is told to."""
+    kept = {x: survey.kept & (survey.rows.statistic == x) for x in survey.rows.statistics}
+    data_sets = [DataSet(x, x, np.flatnonzero(own)) for x, own in kept.items() if own.any()]
+    return [x.name for x in choose(data_sets, None, survey.covariance, path)]
+
+
+def with_stored_settings(survey: Survey, stored: dict[str, Any]) -> Survey:
+    """Apply the keys of a survey file that our SACC and two-point files store.
+
+    `sky` and `angles` hold even if the rows that they act on were not read.
+    """
+    geometry = {key: stored[key] for key in ("sky", "angles") if key in stored}
+    others = {key: value for key, value in stored.items() if key not in geometry}
+    return _with_settings(replace(survey, **geometry), others, Path())
+
+
+def _with_settings(survey: Survey, given: dict[str, Any], folder: Path) -> Survey:
+    """Apply the keys that name no table."""
+    if "area" in given:
+        survey = replace(survey, area=settings.positive(given["area"], "area"))
+    return with_realisation_settings(with_options(survey, given, folder), given)
 
 
 def check_fiducial_is_mean(survey: Survey, column: Array) -> None:
@@ -112,11 +176,11 @@ def check_fiducial_is_mean(survey: Survey, column: Array) -> None:
         )
 
 
-def sample_covariance(realisations: Array, bands: Rows) -> Array:
-    """The covariance of `realisations`, which are realisations by the rows of `bands`."""
+def sample_covariance(realisations: Array, rows: Rows) -> Array:
+    """The covariance of `realisations`, which are realisations by `rows`."""
     if len(realisations) < 3:
         raise InputError(f"{len(realisations)} realisations are too few")
-    if len(bands) >= _LEAST_TO_TELL_APART:
+    if len(rows) >= _LEAST_TO_TELL_APART:
         first: dict[bytes, int] = {}
         for i, row in enumerate(realisations):
             if (earlier := first.setdefault(hashlib.sha256(row.tobytes()).digest(), i)) != i:
@@ -124,7 +188,7 @@ def sample_covariance(realisations: Array, bands: Rows) -> Array:
                     f"realisations {earlier + 1} and {i + 1} are the same. Counting one twice "
                     "makes the errors too small: give each once."
                 )
-    return check_covariance(np.atleast_2d(np.cov(realisations, rowvar=False)), bands)
+    return check_covariance(np.atleast_2d(np.cov(realisations, rowvar=False)), rows)
 
 
 def with_realisation_settings(survey: Survey, given: dict[str, Any]) -> Survey:

@@ -1,7 +1,7 @@
 """The one reader of tables and matrices, as text or .npy."""
 
 import array
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -16,10 +16,9 @@ from .headers import Header, find_header, header_of_numbers, is_header_of_number
 MAX_CELLS = 25_000**2  # the covariance of the largest survey: 5 GB
 MAX_ROWS = 1_000_000  # a window for each multipole up to the highest
 
-_FLAG_COLUMN = "kept"
-_FLAGS = {"true": "1", "yes": "1", "t": "1", "false": "0", "no": "0", "f": "0"}
 
 Columns = Callable[[list[str]], Collection[str]]
+Words = Mapping[str, Callable[[str], str]]
 Lines = Iterator[tuple[int, str]]
 
 
@@ -49,18 +48,20 @@ def read_table(
     anchor: str | None = None,
     columns: Columns | None = None,
     max_rows: int = MAX_ROWS,
+    words: Words | None = None,
 ) -> Table:
     """Read finite numbers separated by commas, semicolons, tabs or spaces.
 
     `anchor` is a regular expression for a name that marks a line as the header; see `find_header`.
     Names come back in lower case with underscores. `columns` picks from them the ones to read.
+    `words` has, for each column that may hold words, what turns a cell of it into a number.
     """
     with blaming(path.absolute()):
         try:
             if path.suffix.lower() == ".npy":
                 return Table(None, _read_npy(path, max_rows))
             with path.open(encoding="utf-8-sig", errors="replace") as file:
-                return _read_text(enumerate(file, 1), anchor, columns, max_rows)
+                return _read_text(enumerate(file, 1), anchor, columns, max_rows, words or {})
         except OSError as error:
             raise InputError(f"cannot read it: {error.strerror}") from None
 
@@ -93,7 +94,9 @@ def _check_size(rows: int, columns: int, max_rows: int) -> None:
         raise InputError(f"it has more than {MAX_CELLS:,} numbers, which is the limit")
 
 
-def _read_text(lines: Lines, anchor: str | None, columns: Columns | None, max_rows: int) -> Table:
+def _read_text(
+    lines: Lines, anchor: str | None, columns: Columns | None, max_rows: int, words: Words
+) -> Table:
     above, first = _skip_to_numbers(lines)
     filled = ((number, content) for number, line in lines if (content := content_of(line)))
     start = [(first[0], content_of(first[1])), *islice(filled, 1)]
@@ -111,7 +114,7 @@ def _read_text(lines: Lines, anchor: str | None, columns: Columns | None, max_ro
     if anchor and len(set(read)) < len(read):
         raise InputError(f"two columns are named {max(read, key=read.count)!r}")
     wanted = [skipped + i for i, name in enumerate(names) if name in chosen]
-    flag = skipped + names.index(_FLAG_COLUMN) if _FLAG_COLUMN in read else None
+    worded = {skipped + names.index(name): words[name] for name in read if name in words}
 
     numbers, decimals, labels, rows = array.array("d"), Decimals(), [], 0
     for rows, (number, content) in enumerate(chain(start, filled), 1):
@@ -121,8 +124,8 @@ def _read_text(lines: Lines, anchor: str | None, columns: Columns | None, max_ro
                 raise InputError(f"{len(cells)} cells, where line {start[0][0]} has {width}")
             if skipped:
                 labels.append(cells[skipped - 1].strip())
-            if flag is not None:
-                cells[flag] = _FLAGS.get(cells[flag].strip().lower(), cells[flag])
+            for i, as_number in worded.items():
+                cells[i] = as_number(cells[i].strip().lower())
             if header and len(wanted) < width:
                 cells = [cells[i] for i in wanted]
             numbers.frombytes(decimals.parse(cells).tobytes())

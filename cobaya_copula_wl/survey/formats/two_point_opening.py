@@ -35,6 +35,7 @@ _STATISTICS = {
     ("CKF", "GPF"): "cl_cmb_galaxies",
 }
 _QUANTITIES = {quantity for pair in _STATISTICS for quantity in pair} | {"GBF", "CKR"}
+_B_MODES = re.compile(r"^b(_n)?(_|$)|(^|_)(bn|bb|eb|peeb|cosebis?_b)(_|$)|b_?modes?")
 _KIDS_BANDS = (
     "holds KiDS's band powers, which are not C_ell and need windows that the file lacks. For "
     "KiDS-1000, use the built-in survey kids1000."
@@ -168,7 +169,7 @@ def _statistic(hdu: Any) -> str | None:
     name = hdu.name.lower()
     if {first, second} <= {"GEF", "GBF"}:
         # The format has no code for COSEBIs. KiDS marks them as GEF by GBF, with the mode as ANG.
-        if second == "GBF" or re.search(r"(^|_)(b_?n?|bb|eb|p_?ee_?b)(_|$)|b_?modes?", name):
+        if second == "GBF" or _B_MODES.search(name):
             return None
         if re.match(r"e_?n(_|$)|cosebi", name) or _counts_modes(column(hdu, "ANG")):
             return "cosebis"

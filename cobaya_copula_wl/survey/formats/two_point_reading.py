@@ -14,16 +14,17 @@ from ...physics.windows import Windows
 from ..checks import check_sources
 from ..record import MAX_BINS, MAX_POINTS, Survey
 from . import row_columns
+from . import two_point_extras as extras
 from . import two_point_opening as opening
-from .bin_edges import with_recovered_edges
+from .bin_edges import say_if_no_edges, with_recovered_edges
 from .data_sets import DataSet, choose
 from .labels import listed
+from .row_columns import ARCMINUTES
 from .sacc_windows import shared_centres
 from .two_point_opening import column, needed_column, text
 
 log = logging.getLogger(__name__)
 
-_ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1.0, "deg": 60.0, "rad": 60 * 180 / np.pi}
 _UNIT_NAMES = {"arcsecond": "arcsec", "arcminute": "arcmin", "degree": "deg", "radian": "rad"}
 _RANGE_CARDS = (("THETAMIN", "THETAMAX"), ("THETA_MIN", "THETA_MAX"), ("ANGLEMIN", "ANGLEMAX"))
 # CosmoSIS inverts a covariance as it is. KiDS-1000's of xi+/- was integrated entry by entry, and
@@ -41,40 +42,62 @@ def read_two_point(
     `angles` "centre", band powers are C_ell at ANG even if the file gives their edges.
     """
     with opening.open_extensions(path) as extensions:
+        stored = extras.read_settings(extensions)
+        stored_choice = stored.pop("statistics", None)
+        statistics = stored_choice if statistics is None else statistics
         image = opening.find_covariance(extensions)
         tables = opening.find_data_sets(extensions, image)
         _check_quantities(tables, statistics)
         unread = _unread(extensions, image, {x.sample for x in tables})
         chosen = choose(list(tables), statistics, image.data, path, unread)
-        places = np.concatenate([x.places for x in chosen])
-        if len(places) > MAX_POINTS:
-            raise InputError(
-                f"{len(places):,} data points are more than the limit of {MAX_POINTS:,}"
-            )
-        parts = []
-        for data_set in chosen:
-            with blaming(data_set.name):
-                parts.append(_columns(tables[data_set], data_set.statistic, cosebis_range))
-        columns = {key: np.concatenate([x[key] for x in parts], axis=-1) for key in parts[0]}
-        at_centres = str(angles).lower() in ("centre", "center")
-        rows, windows = _rows_and_windows(columns, at_centres, path)
-        used = row_columns.without_mirrors(rows, columns["value"], path)
+        columns = _joined_columns({x: tables[x] for x in chosen}, cosebis_range, bool(stored))
+
+        at_centres = not stored and str(angles).lower() in ("centre", "center")
+        rows, windows = _rows_and_windows(columns, at_centres)
+        if stored:
+            say_if_no_edges(rows, path)
+        else:
+            rows = with_recovered_edges(rows, path)
+        once = row_columns.without_mirrors(rows, columns["value"], path)
+        columns = {name: values[..., once] for name, values in columns.items()}
+
         table = extensions[chosen[0].sample]
         if (kernel := text(tables[chosen[0]], "KERNEL_1")).lower() != chosen[0].sample:
             log.info("%s: it has no extension %s, so n(z) is %s.", path, kernel, table.name)
         with blaming(table.name):
             sources = _sources(table, rows, path)
-        return Survey(
+        survey = Survey(
             name=str(path),
-            rows=rows.take(used),
-            windows=windows.take(used),
+            rows=rows.take(once),
+            windows=windows.take(once),
             sources=sources,
-            value=columns["value"][used],
-            covariance=_symmetric(image.data[np.ix_(places[used], places[used])], path),
-            kept=np.ones(len(used), dtype=bool),
+            value=columns["value"],
+            covariance=_symmetric(image.data[np.ix_(columns["place"], columns["place"])], path),
+            kept=columns["kept"],
             field="shear",
             angles="centre" if at_centres else "average",
         )
+        return extras.with_extras(survey, columns, extensions, stored) if stored else survey
+
+
+def _joined_columns(
+    tables: dict[DataSet, Any], cosebis_range: Any, is_ours: bool
+) -> dict[str, Array]:
+    """The `_columns` of these data sets, and each row's `place` in the covariance."""
+    if (size := sum(len(x.places) for x in tables)) > MAX_POINTS:
+        raise InputError(f"{size:,} data points are more than the limit of {MAX_POINTS:,}")
+    parts = []
+    for data_set, hdu in tables.items():
+        with blaming(hdu.name):
+            part = _columns(hdu, data_set.statistic, cosebis_range) | {"place": data_set.places}
+            parts.append(part | extras.read_columns(hdu) if is_ours else part)
+    if any(part.keys() != parts[0].keys() for part in parts):
+        raise InputError(f"its data sets do not all have the same {extras.PREFIX} columns")
+    columns = {name: np.concatenate([x[name] for x in parts], axis=-1) for name in parts[0]}
+    if "low" in columns and "high" in columns:
+        columns["edges"] = np.array([columns["low"], columns["high"]])
+    order = np.argsort(columns.get("row", np.arange(size)), kind="stable")
+    return {name: values[..., order] for name, values in columns.items()}
 
 
 def _check_quantities(tables: dict[DataSet, Any], statistics: Any) -> None:
@@ -95,6 +118,7 @@ def _unread(extensions: dict[str, Any], covariance: Any, samples: set[str]) -> l
         hdu.name
         for name, hdu in extensions.items()
         if hdu is not covariance and "QUANT1" not in hdu.header and name not in samples
+        if not hdu.name.startswith(extras.PREFIX)
     ]
     return unread + ([f"the extensions {listed(others)}"] if others else [])
 
@@ -119,6 +143,7 @@ def _columns(hdu: Any, statistic: str | None, cosebis_range: Any) -> dict[str, A
         "centre": centre,
         "labels": np.zeros(len(centre)) if labels is None else labels,
         "value": needed_column(hdu, "VALUE"),
+        "kept": np.full(len(centre), opening.CUT_KEY not in hdu.header),
     }
 
 
@@ -144,14 +169,14 @@ def _unit(hdu: Any, name: str) -> float:
     for other in (name, "ANG", "ANGLEMIN", "ANGLEMAX"):
         if other in names and (given := text(hdu, f"TUNIT{names.index(other) + 1}")):
             unit = given.lower().removesuffix("s")
-            if (factor := _ARCMINUTES.get(_UNIT_NAMES.get(unit, unit))) is None:
+            if (factor := ARCMINUTES.get(_UNIT_NAMES.get(unit, unit))) is None:
                 raise InputError(
-                    f"{other} has the unknown unit {given!r}. Known: {', '.join(_ARCMINUTES)}."
+                    f"{other} has the unknown unit {given!r}. Known: {', '.join(ARCMINUTES)}."
                 )
             return factor
     raise InputError(
         f"its column {name} has no unit. Set TUNIT{names.index(name) + 1} in its header to one "
-        f"of {', '.join(_ARCMINUTES)}."
+        f"of {', '.join(ARCMINUTES)}."
     )
 
 
@@ -169,19 +194,14 @@ def _cosebi_edges(hdu: Any, mode: Array, option: Any) -> Array:
     return np.outer(row_columns.cosebis_range(option), np.ones(len(mode)))
 
 
-def _rows_and_windows(
-    columns: dict[str, Array], at_centres: bool, path: Path
-) -> tuple[Rows, Windows]:
+def _rows_and_windows(columns: dict[str, Array], at_centres: bool) -> tuple[Rows, Windows]:
     statistic, bins, edges, centre = (columns[x] for x in ("statistic", "bins", "edges", "centre"))
     is_band = statistic == "cl"
-    if at_centres:
-        edges = np.where(is_band, centre, edges)
+    edges = np.where(is_band & at_centres, centre, edges)
     windows = row_columns.top_hats(is_band, *edges)
     if (bare := is_band & (edges[0] == edges[1])).any():
-        pair = bins[0, bare] * MAX_BINS + bins[1, bare]
-        edges[:, bare] = shared_centres(centre[bare], pair, windows.take(bare))
-    rows = row_columns.rows_of_columns(statistic, bins, edges, centre, columns["labels"])
-    return with_recovered_edges(rows, path), windows
+        edges[:, bare] = shared_centres(centre[bare], bins[:, bare], windows.take(bare))
+    return row_columns.rows_of_columns(statistic, bins, edges, centre, columns["labels"]), windows
 
 
 def _symmetric(block: Array, path: Path) -> Array:

@@ -9,15 +9,22 @@ import yaml
 
 from ...arrays import Array
 from ...atomic import refuse_overwrite, replacing
+from ...physics.rows import STATISTICS
+from ...physics.sources import Sources
 from ..record import Rows, Survey
-from .band_table import PSF_COLUMNS, has_top_hats
-from .survey_file import FORMAT
+from .band_table import PSF_COLUMNS
+from .data_sets import counts_shear_twice
+from .data_table import has_top_hats
+from .row_columns import CORRELATIONS, rows_of_columns
 
 _LARGEST_TEXT = 50_000  # numbers; a larger matrix is written as .npy
+# Other codes see a source plane as a Gaussian n(z) of this width, too narrow to change C_ell.
+_PLANE_WIDTH = 0.003
+_KEYS_OF_FORMAT_2 = {"data_vector", "halo_masses"}  # the other new keys come only with the first
 
 
 def save_table(path: Path, values: Array, names: list[str] | None = None) -> None:
-    """Write numbers that read back exactly."""
+    """Write numbers that read back exactly. A first column `statistic` indexes `STATISTICS`."""
     if path.suffix == ".npy":
         np.save(path, values)
         return
@@ -25,18 +32,51 @@ def save_table(path: Path, values: Array, names: list[str] | None = None) -> Non
         if names:
             print("#", *names, file=file)
         for row in values:
-            print(" ".join(repr(x).removesuffix(".0") for x in row.tolist()), file=file)
+            cells = [repr(x).removesuffix(".0") for x in row.tolist()]
+            if names and names[0] == "statistic":
+                cells[0] = STATISTICS[int(row[0])]
+            print(" ".join(cells), file=file)
 
 
-def band_columns(bands: Rows, value: Array) -> dict[str, Array]:
-    """The columns that every table of band powers has, with bins counted from 1."""
-    return {
-        "bin1": bands.bin1 + 1,
-        "bin2": bands.bin2 + 1,
-        "ell_min": bands.low,
-        "ell_max": bands.high,
-        "value": value,
-    }
+def band_columns(rows: Rows, value: Array) -> dict[str, Array]:
+    """The columns that a table of these rows needs, for `save_table`.
+
+    Bins count from 1 and angles are in arcminutes. A scale that a row does not have is 0.
+    """
+    columns = {"bin1": rows.bin1 + 1, "bin2": rows.bin2 + 1}
+    if not rows.is_band.all():
+        columns = {"statistic": (rows.statistic[:, None] == STATISTICS).argmax(axis=1)} | columns
+    is_xi = np.isin(rows.statistic, CORRELATIONS)
+    has_edges = ~rows.is_band & (rows.low < rows.high)
+    for name, own, scale in (
+        ("ell_min", rows.is_band, rows.low),
+        ("ell_max", rows.is_band, rows.high),
+        ("mode", rows.statistic == "cosebis", rows.centre),
+        ("theta", is_xi, rows.centre),
+        ("theta_min", ~rows.is_band & has_edges.any(), rows.low),
+        ("theta_max", ~rows.is_band & has_edges.any(), rows.high),
+        ("angle_bin", is_xi & (not _angles_tell_bins(rows)), rows.group + 1),
+    ):
+        if own.any():
+            columns[name] = np.where(own, scale, 0)
+    return columns | {"value": value}
+
+
+def _angles_tell_bins(rows: Rows) -> bool:
+    """Whether a reader finds the rows' angular bins from their angles alone."""
+    bins, edges = np.array([rows.bin1, rows.bin2]), np.array([rows.low, rows.high])
+    found = rows_of_columns(rows.statistic, bins, edges, rows.centre).group
+    return (
+        len(np.unique(np.c_[found, rows.group], axis=0)) == found.max() + 1 == rows.group.max() + 1
+    )
+
+
+def plane_peaks(sources: Sources) -> Sources:
+    """The sources as a table of n(z), for formats that have no source planes."""
+    if sources.n is not None:
+        return sources
+    z = np.arange(0, sources.z_max + 7 * _PLANE_WIDTH, _PLANE_WIDTH / 5)
+    return Sources(z, np.exp(-0.5 * ((z - sources.z[:, None]) / _PLANE_WIDTH) ** 2))
 
 
 def optional_columns(survey: Survey) -> dict[str, Array]:
@@ -56,20 +96,27 @@ def optional_settings(survey: Survey) -> dict[str, Any]:
         given["constrained_parameters"] = survey.finite_sample.parameters
     elif survey.realisations is not None:
         given["finite_correction"] = False
-    if survey.ia_pivot != Survey.ia_pivot and survey.sources.n is not None:
+    if survey.ia_pivot != Survey.ia_pivot:
         given["ia_pivot"] = float(survey.ia_pivot)
     if survey.area:
         given["area"] = float(survey.area)
+    if survey.sky != Survey.sky and not survey.rows.is_band.all():
+        given["sky"] = survey.sky
+    if survey.angles != Survey.angles and np.isin(survey.rows.statistic, CORRELATIONS).any():
+        given["angles"] = survey.angles
+    if counts_shear_twice(survey.rows.statistics):
+        given["statistics"] = "all"
     return given
 
 
 def write_survey_file(survey: Survey, path: Path, force: bool) -> None:
     """Write the YAML file `path`, and beside it tables whose names begin as its name does."""
     columns = band_columns(survey.rows, survey.value) | optional_columns(survey)
+    data = "band_powers" if survey.rows.is_band.all() else "data_vector"
     tables: dict[str, tuple[Array, list[str] | None]] = {
-        "band_powers": (np.column_stack(list(columns.values())), list(columns))
+        data: (np.column_stack(list(columns.values())), list(columns))
     }
-    given: dict[str, Any] = {"format": FORMAT, "field": survey.field}
+    given: dict[str, Any] = {"format": 1, "field": survey.field}
     if survey.realisations is None:
         tables["covariance"] = (survey.covariance, None)
     else:
@@ -84,9 +131,13 @@ def write_survey_file(survey: Survey, path: Path, force: bool) -> None:
         tables["windows"] = (windows, ["ell", *(f"w_{i}" for i in range(1, windows.shape[1]))])
     if survey.shift_modes is not None:
         tables["shift_modes"] = (survey.shift_modes, None)
+    if survey.halo_masses is not None:
+        tables["halo_masses"] = (survey.halo_masses, None)
+    if _KEYS_OF_FORMAT_2 & set(tables):
+        given["format"] = 2
 
     for key, (values, _) in tables.items():
-        binary = values.size > _LARGEST_TEXT and key != "band_powers"
+        binary = values.size > _LARGEST_TEXT and key != data
         given[key] = f"{path.stem}_{key}{'.npy' if binary else '.txt'}"
     refuse_overwrite(force, path, *(path.with_name(given[key]) for key in tables))
     with ExitStack() as stack:  # nothing takes its name until all is written, the survey file last
@@ -98,9 +149,11 @@ def write_survey_file(survey: Survey, path: Path, force: bool) -> None:
 
 def _window_table(survey: Survey) -> Array | None:
     """Nothing for top hats; else a column a band if that says it all, or a column a row."""
-    windows, bands = survey.windows, survey.rows
     if has_top_hats(survey):
         return None
+    windows, bands = survey.windows, survey.rows
+    if not bands.is_band.all():
+        windows, bands = windows.take(bands.is_band), bands.take(bands.is_band)
     by_band = windows.weights[np.unique(bands.group, return_index=True)[1]]
     shared = by_band.shape[0] < len(bands) and not (by_band[bands.group] != windows.weights).nnz
     return np.c_[windows.ell, (by_band if shared else windows.weights).toarray().T]
