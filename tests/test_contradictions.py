@@ -345,7 +345,7 @@ def test_noise_values_or_sources_in_another_order_are_refused(request):
     [
         ("covariance", np.triu, "not symmetric. Give both triangles"),
         ("covariance", lambda c: c[1:, 1:], "is 14 x 14, but there are 15"),
-        ("value", lambda v: v[:1], r"value has the shape \(1,\).* 15 band powers"),
+        ("value", lambda v: v[:1], r"value has the shape \(1,\).* 15 data points"),
         ("noise", lambda v: 1e-9, "noise has the shape"),
         ("fiducial", lambda v: v * np.nan, "fiducial of row 1 .* is not finite"),
         ("kept", lambda k: np.arange(15), "kept needs True or False"),

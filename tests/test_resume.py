@@ -122,6 +122,23 @@ def test_the_copy_of_a_survey_takes_new_options_and_beats_a_namesake(monkeypatch
     assert verify("../chains/a", samples=10, workers=1).largest_chi2 < 1e-3
 
 
+def test_a_chain_goes_on_without_its_file_of_cuts(monkeypatch):
+    survey = write_survey("survey")
+    Path("cuts.ini").write_text("angle_range_shear_cl_2_2 = 200 600")
+    info = amplitude_input(survey, GAUSSIAN, cuts="cuts.ini", drop_bins=[1], k_max=1)
+    sample(info, 30)
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    assert_resumes(info, 60, "../chains/a")
+    # The copy has lost bin 1, so it cannot stand in for a survey that has it.
+    info["likelihood"][GAUSSIAN]["drop_bins"] = [3]
+    with pytest.raises(LoggedError, match=r"survey.yaml has changed since"):
+        sample(info | {"output": "../chains/a"}, 90, resume=True)
+    Path("../cuts.ini").unlink()
+    with pytest.raises(LoggedError, match=r"cuts.ini: cannot read it"):
+        sample(info | {"output": "../chains/a"}, 90, resume=True, allow_changes=True)
+
+
 def test_with_the_real_camb_too():
     def with_prior(centre):
         return amplitude_input(write_survey("survey")) | {

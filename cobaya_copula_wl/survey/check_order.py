@@ -219,7 +219,7 @@ def _better_order(e: Evidence, pattern: _Pattern, given: _Misfit) -> str | None:
         if not _wins(pattern.misfit(place), given, e, place):
             return None
         row = (place != own).argmax()
-        where = f"the entries for {e.bands.describe(row)} seem to be in row {place[row] + 1}"
+        where = f"the entries for {e.describe(row)} seem to be in row {e.places[place[row]] + 1}"
         best = place, f"with the pairs of bins in another order: {where}"
     place, remedy = best
     # A systematic that was marginalised can imitate another order, but not band by band.
@@ -301,7 +301,7 @@ def _check_partners(e: Evidence) -> None:
     if astray.sum() > max(_MOST_ASTRAY * len(rows), 2):
         i = lead.argmax()
         raise InputError(
-            f"the covariance does not match the rows: {e.bands.describe(rows[i])} correlates far "
-            f"better with {e.bands.describe(used[strangers[i].argmax()])} than with any row of "
+            f"the covariance does not match the rows: {e.describe(rows[i])} correlates far "
+            f"better with {e.describe(used[strangers[i].argmax()])} than with any row of "
             f"its own band or bins. {_ADVICE}"
         )

@@ -16,7 +16,7 @@ def check_windows(evidence: Evidence) -> None:
     """Refuse a window that is empty, or that misses its own band and lies on another."""
     survey, bands, ell = evidence.survey, evidence.bands, evidence.survey.windows.ell
     if (empty := ~(evidence.window_sizes @ (ell > 1) > 0) & survey.kept).any():
-        raise InputError(f"the window of {bands.describe(empty.argmax())} is empty")
+        raise InputError(f"the window of {evidence.describe(empty.argmax())} is empty")
 
     # The mean and width of each window in ln ell. Squaring it discounts the tails of a mask.
     squared = evidence.window_sizes.copy()
@@ -43,7 +43,7 @@ def check_windows(evidence: Evidence) -> None:
         share = window.data[_is_nearest(evidence, row, x[window.indices])].sum() / window.data.sum()
         if out_of_turn[i] or share < _LEAST_SHARE:
             raise InputError(
-                f"the window of {bands.describe(row)} lies at ell = {np.exp(mean[i]):.4g}, in "
+                f"the window of {evidence.describe(row)} lies at ell = {np.exp(mean[i]):.4g}, in "
                 "another band. The windows are probably in another order than the band powers."
             )
 

@@ -12,12 +12,17 @@ from ..stats.correlation import first_indefinite_row, to_correlation
 from ..stats.normal import fewest_realisations
 from .check_noise_level import check_noise_level
 from .check_order import check_covariance_order
+from .check_real_space import (
+    check_correlation_shapes,
+    check_real_space_order,
+    check_real_space_units,
+)
 from .check_units import check_units
 from .check_values import check_fiducial_is_signal, check_values
 from .check_windows import check_windows
 from .evidence import Evidence
 from .parts import check_bands, check_covariance, check_sources, forget
-from .record import Survey
+from .record import Rows, Survey
 
 __all__ = ["check_bands", "check_covariance", "check_fiducial", "check_sources", "check_survey"]
 
@@ -33,40 +38,54 @@ def check_survey(survey: Survey) -> Survey:
     """
     forget(survey)
     survey = replace(survey, rows=replace(survey.rows), sources=replace(survey.sources))
-    bands, kept = survey.rows, np.flatnonzero(survey.kept)
+    rows, kept = survey.rows, np.flatnonzero(survey.kept)
     if not len(kept):
-        raise InputError(
-            f"the cuts leave no band: centres run from ell = {bands.centre.min():.5g} to "
-            f"{bands.centre.max():.5g}"
-        )
+        raise InputError(f"the cuts leave no {_what_there_is(rows)}")
     if survey.noise is not None:
-        negative = bands.is_auto & (survey.noise < 0) & survey.kept
+        negative = rows.is_auto & (survey.noise < 0) & survey.kept
         if negative.any():
-            raise InputError(f"the noise of {bands.describe(negative.argmax())} is negative")
+            raise InputError(f"the noise of {rows.describe(negative.argmax())} is negative")
     _check_realisations(survey)
-    evidence = Evidence(survey) if bands.is_band.all() else None
+    evidence = _evidence(survey)
     if evidence:
         check_windows(evidence)
         check_units(evidence)
+    check_real_space_units(survey)
     if (row := first_indefinite_row(to_correlation(survey.kept_covariance))) is not None:
         raise InputError(
-            f"the covariance is not positive definite, from {bands.describe(kept[row])} on"
+            f"the covariance is not positive definite, from {rows.describe(kept[row])} on"
         )
     if evidence:
         _compare_parts(evidence)
+    check_real_space_order(survey)
+    check_correlation_shapes(survey)
     return survey
 
 
 def check_fiducial(survey: Survey) -> Survey:
     """The comparisons that need the fiducial, for a checked survey that has only now gained one.
 
-    Call it when a `fiducial_cosmology` has been turned into band powers. Unlike `check_survey`,
+    Call it when a `fiducial_cosmology` has been turned into a prediction. Unlike `check_survey`,
     it does not pass over the whole covariance.
     """
-    evidence = Evidence(survey)
-    check_units(evidence)
-    _compare_parts(evidence)
+    if evidence := _evidence(survey):
+        check_units(evidence)
+        _compare_parts(evidence)
     return survey
+
+
+def _evidence(survey: Survey) -> Evidence | None:
+    """Of the band powers, if any is kept."""
+    return Evidence(survey) if (survey.kept & survey.rows.is_band).any() else None
+
+
+def _what_there_is(rows: Rows) -> str:
+    ranges = []
+    for statistic in rows.statistics:
+        own = np.flatnonzero(rows.statistic == statistic)
+        first, last = own[np.argsort(rows.centre[own])[[0, -1]]]
+        ranges.append(f"{statistic} runs from {rows.scale(first)} to {rows.scale(last)}")
+    return f"{'band' if rows.is_band.all() else 'row'}: {'; '.join(ranges)}"
 
 
 def _compare_parts(evidence: Evidence) -> None:
@@ -83,8 +102,8 @@ def _check_realisations(survey: Survey) -> None:
     have, points = len(survey.realisations), int(survey.kept.sum())
     if have < (need := fewest_realisations(points)):
         raise InputError(
-            f"{have} realisations are too few for {points} band powers. Give at least "
-            f"{need} (several times that is better), or merge or cut bands."
+            f"{have} realisations are too few for {points} data points. Give at least "
+            f"{need} (several times that is better), or merge or cut rows."
         )
     # Loose enough for a covariance that was divided by n rather than by n - 1.
     ratio = survey.covariance.diagonal() / np.maximum(survey.realisations.var(axis=0), 1e-300)

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
+from ..physics.sources import Sources
 from .record import Survey
 
 # A rough C_ell for sources at z = 1: its plateau, the ell at which it turns, and its slope beyond.
@@ -20,9 +21,14 @@ _ROWS_FOR_SCATTER = 48
 
 
 class Evidence:
-    """What several checks need. Arrays have one entry a row, unless they say otherwise."""
+    """What the checks of band powers need. Arrays have one entry for each, unless they say not.
 
-    def __init__(self, survey: Survey) -> None:
+    `survey` is the part of the `whole` that holds band powers, and `places` are its rows there.
+    """
+
+    def __init__(self, whole: Survey) -> None:
+        self._whole, self.places = whole, np.flatnonzero(whole.rows.is_band)
+        survey = whole if whole.rows.is_band.all() else whole.take(self.places)
         self.survey, self.bands = survey, survey.rows
         weights = survey.windows.weights
         self.window_sizes = abs(weights)
@@ -39,6 +45,10 @@ class Evidence:
         self.fiducial = None if survey.fiducial is None else survey.fiducial / self.scale
         self.band, self.low, self.high = self.bands.keys.T
         self.pair = self.low * survey.sources.n_bins + self.high
+
+    def describe(self, row: int | np.integer) -> str:
+        """A band power in the user's terms, with its number among the rows of the whole survey."""
+        return self._whole.rows.describe(self.places[row])
 
     @property
     def fiducial_name(self) -> str:
@@ -65,25 +75,17 @@ class Evidence:
     @cached_property
     def depth(self) -> Array:
         """The mean redshift of each bin, by the trapezium rule."""
-        z, n = self.survey.sources.z, self.survey.sources.n
-        return z if n is None else np.trapezoid(n * z, z) / np.trapezoid(n, z)
+        return depths(self.survey.sources)
 
     @cached_property
     def rough_signal(self) -> Array:
         """The C_ell to expect from the depth of the sources alone, to a factor of a few."""
-        z = np.maximum(self.depth, 0.01)
-        distance = 1.32 * z / (1 + 0.32 * z)  # in units of that to z = 1
-        first, second = distance[self.low], distance[self.high]
-        near, far = np.minimum(first, second), np.maximum(first, second)
-        # The integral of (1 - chi / near) (1 - chi / far) chi^p, over its value at z = 1.
-        p = _DISTANCE_POWER
-        geometry = near ** (p + 1) * (p + 3 - (p + 1) * near / far) / 2
-        return geometry * self.rough_spectrum
+        return rough_strength(self.depth[self.low], self.depth[self.high]) * self.rough_spectrum
 
     @cached_property
     def rough_spectrum(self) -> Array:
         """The C_ell to expect of sources at z = 1."""
-        return _PLATEAU / (1 + (self.ell / _TURN) ** _SLOPE)
+        return rough_spectrum(self.ell)
 
     @cached_property
     def steps(self) -> tuple[Array, Array]:
@@ -126,6 +128,26 @@ class Evidence:
         covariance = self.survey.covariance
         variance = covariance.diagonal()
         return covariance[first, second] / (np.sqrt(variance[first]) * np.sqrt(variance[second]))
+
+
+def depths(sources: Sources) -> Array:
+    """The mean redshift of each bin, by the trapezium rule."""
+    z, n = sources.z, sources.n
+    return z if n is None else np.trapezoid(n * z, z) / np.trapezoid(n, z)
+
+
+def rough_spectrum(ell: Array) -> Array:
+    """The C_ell to expect of sources at z = 1."""
+    return _PLATEAU / (1 + (ell / _TURN) ** _SLOPE)
+
+
+def rough_strength(first: Array, second: Array) -> Array:
+    """The lensing signal of sources at two redshifts, over that of sources at z = 1."""
+    z = np.maximum(np.sort([first, second], axis=0), 0.01)
+    near, far = 1.32 * z / (1 + 0.32 * z)  # distances, in units of that to z = 1
+    # The integral of (1 - chi / near) (1 - chi / far) chi^p, over its value at z = 1.
+    p = _DISTANCE_POWER
+    return near ** (p + 1) * (p + 3 - (p + 1) * near / far) / 2
 
 
 def spread(count: int, most: int) -> Array:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _ASYMMETRY = 1e-4
 # A matrix is read in squares of this side, which fit the processor's cache with their mirrors.
 _TILE = 128
-# Lensing band powers are below 1 in any usual unit, so only an inverse has a diagonal above this.
+# Lensing statistics are below 1 in any usual unit, so only an inverse has a diagonal above this.
 _INVERSE_DIAGONAL = 1e4
 
 _passed: WeakValueDictionary[tuple[str, int], Any] = WeakValueDictionary()
@@ -65,22 +65,22 @@ def check_sources(sources: Sources) -> Sources:
     return sources
 
 
-def check_bands(bands: Rows, n_bins: int) -> Rows:
+def check_bands(rows: Rows, n_bins: int) -> Rows:
     """Refuse rows that name no source bin, statistic or scale, or that repeat another."""
-    columns = [getattr(bands, x.name) for x in fields(bands)]
-    if not len(bands) or any(np.shape(column) != (len(bands),) for column in columns):
+    columns = [getattr(rows, x.name) for x in fields(rows)]
+    if not len(rows) or any(np.shape(column) != (len(rows),) for column in columns):
         raise InputError("each column of the rows needs one entry for each data point")
-    if len(bands) > MAX_POINTS:
-        raise InputError(f"{len(bands):,} data points are more than the limit of {MAX_POINTS:,}")
-    _check_bins(bands, n_bins)
-    check_known(bands.statistics, STATISTICS, "statistic")
-    _check_scales(bands)
-    keys = bands.keys @ [n_bins**2, n_bins, 1]
+    if len(rows) > MAX_POINTS:
+        raise InputError(f"{len(rows):,} data points are more than the limit of {MAX_POINTS:,}")
+    _check_bins(rows, n_bins)
+    check_known(rows.statistics, STATISTICS, "statistic")
+    _check_scales(rows)
+    keys = rows.keys @ [n_bins**2, n_bins, 1]
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    for row in np.flatnonzero(first[inverse] != np.arange(len(bands)))[:1]:
-        raise InputError(f"{bands.describe(row)} duplicates row {first[inverse[row]] + 1}")
-    _passed["bands", id(bands)] = bands
-    return bands
+    for row in np.flatnonzero(first[inverse] != np.arange(len(rows)))[:1]:
+        raise InputError(f"{rows.describe(row)} duplicates row {first[inverse[row]] + 1}")
+    _passed["rows", id(rows)] = rows
+    return rows
 
 
 def _check_scales(rows: Rows) -> None:
@@ -90,9 +90,10 @@ def _check_scales(rows: Rows) -> None:
     angles = (low >= MIN_ANGLE) & (high >= low) & (high <= MAX_ANGLE)
     inside = (centre >= low * (1 - CUT_SLACK)) & (centre <= high * (1 + CUT_SLACK))
     modes = np.isin(centre, np.arange(MAX_MODES) + 1)
+    in_range = f"{MIN_ANGLE} <= theta_min <= theta_max <= {MAX_ANGLE:g}"
     for bad, rule in (
         (is_band & ~multipoles, f"0 < ell_min <= ell_max <= {MAX_ELL:g}"),
-        (~is_band & ~angles, f"{MIN_ANGLE} <= theta_min <= theta_max <= {MAX_ANGLE:g} arcmin"),
+        (~is_band & ~angles, f"{in_range} arcmin. Check the unit of the angles"),
         (is_mode & (low == high), "theta_min < theta_max"),
     ):
         for row in np.flatnonzero(bad)[:1]:
@@ -106,8 +107,8 @@ def _check_scales(rows: Rows) -> None:
         raise InputError(f"{rows.describe(row)} is no mode from 1 to {MAX_MODES}")
 
 
-def _check_bins(bands: Rows, n_bins: int) -> None:
-    bins = np.concatenate((bands.bin1, bands.bin2))
+def _check_bins(rows: Rows, n_bins: int) -> None:
+    bins = np.concatenate((rows.bin1, rows.bin2))
     if bins.dtype.kind not in "iu":
         raise InputError(f"bin1 and bin2 must be arrays of integers, not of {bins.dtype}")
     if bins.min() < 0:
@@ -116,16 +117,16 @@ def _check_bins(bands: Rows, n_bins: int) -> None:
         raise InputError(f"it has a bin {bins.max() + 1}, but the sources have {n_bins} bins")
 
 
-def check_covariance(covariance: Array, bands: Rows) -> Array:
+def check_covariance(covariance: Array, rows: Rows) -> Array:
     """Check the entries of a covariance (rows by rows), and return it made exactly symmetric."""
     covariance = np.asarray(covariance, dtype=float)
-    _check_size(covariance, bands)
+    _check_size(covariance, rows)
     variance = covariance.diagonal()
     try:
         if not (good := (variance > 0) & (variance < np.inf)).all():
             raise InputError(
                 "the covariance is not positive definite: the variance of "
-                f"{bands.describe(good.argmin())} is {variance[good.argmin()]:g}"
+                f"{rows.describe(good.argmin())} is {variance[good.argmin()]:g}"
             )
         if np.abs(variance - 1).max() <= 1e-3:
             raise InputError(
@@ -141,10 +142,10 @@ def check_covariance(covariance: Array, bands: Rows) -> Array:
     return covariance
 
 
-def _check_size(covariance: Array, bands: Rows) -> None:
-    if covariance.shape != (len(bands), len(bands)):
+def _check_size(covariance: Array, rows: Rows) -> None:
+    if covariance.shape != (len(rows), len(rows)):
         size = " x ".join(map(str, covariance.shape))
-        raise InputError(f"the covariance is {size}, but there are {len(bands)} band powers")
+        raise InputError(f"the covariance is {size}, but there are {len(rows)} data points")
 
 
 def _upper_tiles(n: int) -> Iterator[tuple[slice, slice]]:
@@ -156,11 +157,11 @@ def _upper_tiles(n: int) -> Iterator[tuple[slice, slice]]:
 def _is_symmetric_within_bounds(covariance: Array) -> bool:
     """The usual case, in one pass and with no copy of the matrix. A NaN fails it."""
     sigma = np.sqrt(covariance.diagonal()) * (1 + 1e-9)
-    for rows, columns in _upper_tiles(len(covariance)):
-        tile = covariance[rows, columns]
-        if not (tile == covariance[columns, rows].T).all():
+    for lines, columns in _upper_tiles(len(covariance)):
+        tile = covariance[lines, columns]
+        if not (tile == covariance[columns, lines].T).all():
             return False
-        if not (np.abs(tile) <= sigma[rows, None] * sigma[columns]).all():
+        if not (np.abs(tile) <= sigma[lines, None] * sigma[columns]).all():
             return False
     return True
 
@@ -169,59 +170,59 @@ def _symmetrised(covariance: Array) -> Array:
     """The mean of a matrix and its transpose, if they differ only by rounding."""
     scale = covariance.diagonal() ** -0.5
     symmetric = np.empty(covariance.shape)
-    for rows, columns in _upper_tiles(len(covariance)):
-        upper, lower = covariance[rows, columns], covariance[columns, rows].T
-        norm = scale[rows, None] * scale[columns]
+    for lines, columns in _upper_tiles(len(covariance)):
+        upper, lower = covariance[lines, columns], covariance[columns, lines].T
+        norm = scale[lines, None] * scale[columns]
         size = np.maximum(np.abs(upper), np.abs(lower)) * norm
         for bad, fault in (
             (~np.isfinite(size), "is not finite"),
             (size > 1 + 1e-9, "implies a correlation beyond 1: not positive definite"),
         ):
             if bad.any():
-                i, j = np.argwhere(bad)[0] + [rows.start + 1, columns.start + 1]
+                i, j = np.argwhere(bad)[0] + [lines.start + 1, columns.start + 1]
                 raise InputError(f"entry ({i}, {j}) of the covariance {fault}")
         if (bad := np.abs(upper - lower) * norm > _ASYMMETRY).any():
-            i, j = np.argwhere(bad)[0] + [rows.start, columns.start]
+            i, j = np.argwhere(bad)[0] + [lines.start, columns.start]
             one_is_zero = covariance[i, j] == 0 or covariance[j, i] == 0
             raise InputError(
                 f"entry ({i + 1}, {j + 1}) of the covariance differs from its mirror image: not "
                 f"symmetric{'. Give both triangles of the matrix.' if one_is_zero else ''}"
             )
-        symmetric[rows, columns] = (upper + lower) / 2
-        symmetric[columns, rows] = symmetric[rows, columns].T
+        symmetric[lines, columns] = (upper + lower) / 2
+        symmetric[columns, lines] = symmetric[lines, columns].T
     return symmetric
 
 
 def checked_fields(survey: Survey) -> dict[str, Array]:
     """Check every field of a new survey. Returns its arrays in their proper types, by name."""
-    bands, n_bins = survey.rows, survey.sources.n_bins
+    rows, n_bins = survey.rows, survey.sources.n_bins
     if _is_new("sources", survey.sources):
         _passed["sources", id(survey.sources)] = check_sources(survey.sources)
-    if _is_new("bands", bands):
-        check_bands(bands, n_bins)
+    if _is_new("rows", rows):
+        check_bands(rows, n_bins)
     else:
-        _check_bins(bands, n_bins)
-    _check_windows(survey.windows, bands)
+        _check_bins(rows, n_bins)
+    _check_windows(survey.windows, rows)
     check_known([survey.field], get_args(Field), "field")
     check_known([survey.sky], get_args(Sky), "sky")
     check_known([survey.angles], get_args(Angles), "value of angles")
-    if survey.field != "shear" and not bands.is_band.all():
+    if survey.field != "shear" and not rows.is_band.all():
         raise InputError("xi+/- and COSEBIs are statistics of the field `shear`")
     if not 0 <= survey.ia_pivot < np.inf:
         raise InputError(f"ia_pivot must be a redshift, not {survey.ia_pivot}")
     if survey.area is not None and not 0 < survey.area < np.inf:
         raise InputError(f"area must be positive, not {survey.area}")
 
-    arrays = {"kept": _kept(survey.kept, bands), "covariance": survey.covariance}
+    arrays = {"kept": _kept(survey.kept, rows), "covariance": survey.covariance}
     if _is_new("covariance", survey.covariance):
-        arrays["covariance"] = check_covariance(survey.covariance, bands)
-    _check_size(arrays["covariance"], bands)
+        arrays["covariance"] = check_covariance(survey.covariance, rows)
+    _check_size(arrays["covariance"], rows)
     for name in ("value", "noise", "fiducial"):
         if (column := getattr(survey, name)) is not None or name == "value":
-            arrays[name] = _column(column, name, bands)
+            arrays[name] = _column(column, name, rows)
     for name, shape, meaning in (
-        ("realisations", (None, len(bands)), f"simulations by {len(bands)} band powers"),
-        ("psf", (3, len(bands)), f"3 templates by {len(bands)} band powers"),
+        ("realisations", (None, len(rows)), f"simulations by {len(rows)} data points"),
+        ("psf", (3, len(rows)), f"3 templates by {len(rows)} data points"),
         ("shift_modes", (n_bins, None), f"{n_bins} source bins by modes"),
         ("halo_masses", (n_bins + 2, n_bins + 4), f"{n_bins + 2} by {n_bins + 4}"),
     ):
@@ -240,16 +241,16 @@ def _is_new(name: str, part: object) -> bool:
     return (name, id(part)) not in _passed
 
 
-def _check_windows(windows: Windows, bands: Rows) -> None:
-    if windows.weights.shape != (len(bands), len(windows.ell)):
+def _check_windows(windows: Windows, rows: Rows) -> None:
+    if windows.weights.shape != (len(rows), len(windows.ell)):
         raise InputError(
             f"the windows are {' x '.join(map(str, windows.weights.shape))}, but there are "
-            f"{len(bands)} band powers and {len(windows.ell)} multipoles"
+            f"{len(rows)} data points and {len(windows.ell)} multipoles"
         )
     if not _is_new("windows", windows):
         return
     if not (np.isfinite(windows.weights.data).all() and np.isfinite(windows.ell).all()):
-        raise InputError("a band window has an entry that is not finite")
+        raise InputError("a window has an entry that is not finite")
     if (windows.ell < 0).any() or (windows.ell > MAX_ELL).any():
         raise InputError(f"the multipoles of the windows must lie between 0 and {MAX_ELL:g}")
     if (windows.ell[1:] < windows.ell[:-1]).any():
@@ -257,11 +258,11 @@ def _check_windows(windows: Windows, bands: Rows) -> None:
     _passed["windows", id(windows)] = windows
 
 
-def _kept(given: Any, bands: Rows) -> Array:
+def _kept(given: Any, rows: Rows) -> Array:
     """As booleans: NumPy would take ones and zeros for the numbers of rows."""
     kept = np.asarray(given)
-    if kept.shape != (len(bands),) or (kept.dtype != bool and not np.isin(kept, (0, 1)).all()):
-        raise InputError(f"kept needs True or False for each of the {len(bands)} band powers")
+    if kept.shape != (len(rows),) or (kept.dtype != bool and not np.isin(kept, (0, 1)).all()):
+        raise InputError(f"kept needs True or False for each of the {len(rows)} data points")
     return kept.astype(bool, copy=False)
 
 
@@ -272,15 +273,15 @@ def _numbers(given: Any, name: str) -> Array:
         raise InputError(f"{name} must be an array of numbers") from None
 
 
-def _column(given: Any, name: str, bands: Rows) -> Array:
+def _column(given: Any, name: str, rows: Rows) -> Array:
     column = _numbers(given, name)
-    if column.shape != (len(bands),):
+    if column.shape != (len(rows),):
         raise InputError(
             f"{name} has the shape {column.shape}, but needs one entry for each of the "
-            f"{len(bands)} band powers, cut ones too"
+            f"{len(rows)} data points, cut ones too"
         )
     if not (finite := np.isfinite(column)).all():
-        raise InputError(f"{name} of {bands.describe(finite.argmin())} is not finite")
+        raise InputError(f"{name} of {rows.describe(finite.argmin())} is not finite")
     return column
 
 

@@ -21,7 +21,7 @@ __all__ = ["CUT_SLACK", "MAX_BINS", "MAX_ELL", "MAX_POINTS", "Rows", "Survey"]
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A measured data vector, and all that is needed to predict them and to weigh the difference.
+    """A measured data vector, and all that is needed to predict it and to weigh the difference.
 
     Arrays hold every row of the source. Cuts only switch rows off in `kept`. Building one, by
     `dataclasses.replace` too, checks each field. `check_survey` compares them with one another.
@@ -65,6 +65,21 @@ class Survey:
         if bins is not None:
             keep |= (self.rows.keys[:, 1:] != sorted(bins)).any(axis=1)
         return replace(self, kept=self.kept & keep)
+
+    def take(self, rows: Array) -> "Survey":
+        """The survey of these rows alone (numbers, or a mask), in that order."""
+        columns = {
+            name: column[..., rows]
+            for name in ("value", "kept", "noise", "fiducial", "realisations", "psf")
+            if (column := getattr(self, name)) is not None
+        }
+        return replace(
+            self,
+            rows=self.rows.take(rows),
+            windows=self.windows.take(rows),
+            covariance=self.covariance[np.ix_(rows, rows)],
+            **columns,
+        )
 
     def windows_of(self, rows: Array) -> Windows:
         """The windows of these rows (numbers, or a mask), whatever their statistic."""
