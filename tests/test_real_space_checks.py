@@ -132,6 +132,7 @@ def test_the_digest_sees_all_that_changes_the_prediction():
     at_centres, masses = replace(xi, angles="centre"), np.ones((4, 6))
     surveys = [
         *(xi, modes, at_centres, exchanged(xi), replace(xi, sky="flat")),
+        replace(modes, sky="flat"),
         replace(xi, rows=replace(xi.rows, high=xi.rows.high * 1.001)),
         replace(at_centres, rows=replace(xi.rows, centre=xi.rows.centre * 1.001)),
         replace(modes, rows=replace(modes.rows, low=modes.rows.low / 4)),

@@ -73,5 +73,6 @@ def _real_space_windows(survey: Survey, chosen: Array) -> Array:
     is_mode = rows.statistic == "cosebis"
     statistic = [STATISTICS.index(name) for name in rows.statistic]
     edges = np.where(is_mode | (survey.angles == "average"), [rows.low, rows.high], rows.centre)
-    is_flat = is_mode | (survey.sky == "flat")
+    # COSEBIs are always on the flat sky, but their spectra need not be.
+    is_flat = np.where(is_mode, survey.tracer.flat_sky, survey.sky == "flat")
     return np.array([statistic, *np.log(edges), rows.centre * is_mode, is_flat])

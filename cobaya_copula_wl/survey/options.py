@@ -82,15 +82,13 @@ def with_options(survey: Survey, options: Mapping[str, Any], folder: Path = Path
 
 
 def _with_geometry(survey: Survey, options: Mapping[str, Any]) -> Survey:
-    """Apply `sky` and `angles`. They act on xi+/-, and without it must be true of the rest."""
+    """Apply `sky` and `angles`. Each must act on some row, or be true of them all."""
     rows = survey.rows
     is_xi = np.isin(rows.statistic, ("xi_plus", "xi_minus"))
     if options.get("sky") is not None:
         sky = settings.choice(options["sky"], "sky", get_args(Sky))
         if sky == "flat" and rows.is_band.all():
             raise InputError("`sky: flat` has no effect: it is for xi+/-, not for band powers")
-        if sky == "curved" and "cosebis" in rows.statistics:
-            log.info("%s: COSEBIs are defined on the flat sky, whatever `sky` is.", survey.name)
         survey = replace(survey, sky=sky)
     if options.get("angles") is not None:
         spelt = "centre" if str(options["angles"]).lower() == "center" else options["angles"]
