@@ -16,7 +16,6 @@ likelihood:
     class: cobaya_copula_wl.GaussianLikelihood
     survey: kids1000_joint
     prefix: kids_
-    k_max: 10  # CAMB is faster than at the default, and chi-square moves by 0.02 or less
 
 params: !defaults common/des_y3_kids1000
 

@@ -10,7 +10,6 @@ theory:
 likelihood:
   cobaya_copula_wl.GaussianLikelihood:
     survey: kids1000_joint
-    k_max: 10  # CAMB is faster than at the default, and chi-square moves by 0.02 or less
 
 params: !defaults common/des_y3_kids1000
 

@@ -9,7 +9,6 @@ theory:
 likelihood:
   cobaya_copula_wl.GaussianLikelihood:
     survey: kids_legacy
-    k_max: 10  # CAMB is faster than at the default, and chi-square moves by 0.02 or less
 
 params: !defaults common/kids_legacy
 
