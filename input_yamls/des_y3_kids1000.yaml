@@ -1,5 +1,6 @@
 # The joint DES Y3 + KiDS-1000 analysis: two independent surveys with one cosmology.
 # First fetch the data: cobaya-install input_yamls/des_y3_kids1000.yaml -p packages --skip-global
+# For what to cite: cobaya-bib cobaya_copula_wl.GaussianLikelihood
 
 theory:
   cobaya_copula_wl.FastCAMB:  # or camb
