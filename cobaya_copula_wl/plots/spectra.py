@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from ..arrays import Array
 from ..errors import InputError
@@ -25,6 +25,8 @@ _AXES = {
 }
 # In inches, the width and height of a pair's two panels: if it is the only one, and among others.
 _ALONE, _AMONG_OTHERS = (5.5, 4.4), (2.6, 2.3)
+# An axis that spans less than this factor may hold only one power of ten, so it gets more labels.
+_FEW_DECADES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +109,9 @@ def _draw(figure: Any, triangle: _Triangle) -> None:
             top.plot(x, (unit * fit)[pair], marker=marker, label=literal(label), **line_style(i))
             bottom.plot(x, ((data - fit) / sigma)[pair], marker=".", **line_style(i))
         if survey.sources.n_bins > 1:
-            top.text(
-                0.04, 0.94, f"{bins[a] + 1} x {bins[b] + 1}", transform=top.transAxes, va="top"
-            )
+            name = f"{bins[a] + 1} x {bins[b] + 1}"
+            top.text(0.04, 0.94, name, transform=top.transAxes, va="top")
+            top.margins(y=0.2)
         # Where cuts have removed a whole pair, its neighbours take over its labels.
         if not any(axis.get_visible() for axis in axes[2 * b, :a]):
             top.set_ylabel(_AXES[statistic][1]), bottom.set_ylabel(r"Residual / $\sigma$")
@@ -122,6 +124,9 @@ def _draw(figure: Any, triangle: _Triangle) -> None:
         axes[0, 0].xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     else:
         axes[0, 0].set_xscale("log")
+        if rows.centre.max() < _FEW_DECADES * rows.centre.min():
+            axes[0, 0].xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes[0, 0].xaxis.set_major_formatter("{x:g}")
     if triangle.title:
         figure.suptitle(literal(triangle.title))
     if n == 1:
