@@ -1,17 +1,20 @@
 """Forecasts of xi+/- and COSEBIs, and every command on what they make."""
 
 import functools
+import json
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyccl as ccl
 import pytest
+import yaml
 from helpers import COSMOLOGY, GAUSSIAN, QUICK_CAMB, Z, amplitude_input, bump
 from scipy import special, stats
 
 import cobaya_copula_wl as api
 from cobaya_copula_wl import InputError, forecast, plots
+from cobaya_copula_wl.cli import main
 from cobaya_copula_wl.physics import covariance as model
 from cobaya_copula_wl.physics.correlations import ARCMINUTE, windows_of
 from cobaya_copula_wl.physics.rows import Rows
@@ -208,3 +211,41 @@ def test_each_statistic_is_drawn_on_its_own_axes():
         assert y_label in first.get_ylabel()
         assert first.get_xscale() == scale
         np.testing.assert_allclose(first.lines[-1].get_data(), [x, y])
+
+
+@pytest.mark.parametrize("path", ["survey/survey.yaml", "survey.sacc"])
+def test_a_saved_forecast_gives_a_mock_that_is_fitted(path):
+    api.save_survey(every_statistic(), path)
+    Path("run.yaml").write_text(yaml.safe_dump(input_of(path)))
+    assert main(["mock", "run.yaml", "mock.txt", "--from", "noiseless", "--at", "wl_m=0.2"]) == 0
+    Path("run.yaml").write_text(
+        yaml.safe_dump(input_of(path, data="mock.txt", statistics="xi_minus"))
+    )
+    words = ["fit", "run.yaml", "--starts", "1", "--json", "fit.json", "--plot-data", "data.png"]
+    assert main(words) == 0
+    found = json.loads(Path("fit.json").read_text())["parameters"]["wl_m"]["value"]
+    assert found == pytest.approx(0.2, abs=1e-3)
+    assert Path("data.png").exists()
+
+
+def test_calibrate_takes_realisations_of_xi_and_cosebis_but_no_maps(capsys):
+    survey = every_statistic()
+    api.save_survey(survey, "survey")
+    info = input_of("survey/survey.yaml", statistics=["xi_plus", "xi_minus", "cosebis"])
+    Path("run.yaml").write_text(yaml.safe_dump(info))
+    assert main(["mock", "run.yaml", "data.txt"]) == 0
+    assert main(["mock", "run.yaml", "sims.npy", "--size", "500", "--seed", "1"]) == 0
+    given = ["sims.npy", "data.txt", "survey/survey_sources.txt"]
+    assert main(["calibrate", given[0], "--data", given[1], "--sources", given[2], "-o", "c"]) == 0
+    assert "500 realisations of 21 data points" in capsys.readouterr().out
+    ours, own = api.load_survey("c"), survey.kept & ~survey.rows.is_band
+    assert ours.kept.all()
+    np.testing.assert_allclose(ours.rows.low, survey.rows.low[own])
+    np.testing.assert_allclose(ours.covariance.diagonal(), survey.covariance.diagonal()[own], 0.2)
+    for options, message in (
+        ({"side": 5}, "from maps takes band powers only, not cosebis or xi_plus or xi_minus"),
+        ({"units": "dl"}, "`--units dl` takes band powers only"),
+        ({"noise": 1e-9}, "the noise given has no effect"),
+    ):
+        with pytest.raises(InputError, match=message):
+            api.calibrate(*given, **options)

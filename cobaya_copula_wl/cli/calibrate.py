@@ -9,7 +9,7 @@ def add_calibrate(command: Any) -> None:
     """Add the subcommand through `command`, which makes its parser."""
     sub = command(
         "calibrate",
-        "make a survey from simulated band powers or maps, and say which density fits them best",
+        "make a survey from simulated data vectors or maps, and say which density fits them best",
     )
     sub.option(
         "simulations",
@@ -17,9 +17,7 @@ def add_calibrate(command: Any) -> None:
         nargs="+",
         type=Path,
     )
-    sub.option(
-        "--data", "the measured table of band powers, or map", "FILE", type=Path, required=True
-    )
+    sub.option("--data", "the table of measured data, or a map", "FILE", type=Path, required=True)
     sub.option(
         "--sources",
         "the redshift of each source plane, or a table of n(z)",

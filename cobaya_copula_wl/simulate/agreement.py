@@ -28,8 +28,9 @@ def check_same_units(value: Array, realisations: Array, noise: Array) -> None:
     too_small = 0 < np.max(np.abs(value) / size) < 1 / _OTHER_UNITS
     if too_large or too_small:
         raise InputError(
-            f"the data are far {'larger' if too_large else 'smaller'} than the simulations. Both "
-            "must be C_ell, or both ell(ell+1)C/2pi with `--units dl`."
+            f"the data are far {'larger' if too_large else 'smaller'} than the simulations. They "
+            "need the same units. For band powers both must be C_ell, or both ell(ell+1)C/2pi with "
+            "`--units dl`."
         )
 
 

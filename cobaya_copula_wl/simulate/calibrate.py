@@ -27,6 +27,7 @@ from ..survey.formats.band_table import (
 )
 from ..survey.formats.data_table import check_same_bands, differing_row, read_data
 from ..survey.formats.matrices import read_realisations
+from ..survey.formats.row_columns import top_hats
 from ..survey.formats.source_table import read_sources
 from ..survey.formats.survey_file import sample_covariance, with_realisation_settings
 from ..survey.formats.tables import MAX_CELLS, MAX_ROWS, Table
@@ -55,7 +56,10 @@ class Calibration:
     lognormal_lead: Gain | None = None  # over the gamma copula
 
     def __str__(self) -> str:
-        lines = [f"{self.realisations} realisations of {len(self.survey.rows)} band powers."]
+        rows = self.survey.rows
+        lines = [f"{self.realisations} realisations of {len(rows)} {_noun(rows)}."]
+        if not rows.is_band[self.survey.kept].all():
+            return f"{lines[0]} The copula takes band powers only, so use GaussianLikelihood."
         if not self.gains:
             return f"{lines[0]} They are too few to hold half out and compare the densities."
         lines.append("Gain in ln L over the Gaussian, for each held-out realisation:")
@@ -81,9 +85,9 @@ class Calibration:
 
 @dataclass(frozen=True)
 class _Measurements:
-    """The data and the simulations as they were read or measured, in the order of `bands`."""
+    """The data and the simulations as they were read or measured, in the order of `rows`."""
 
-    bands: Rows
+    rows: Rows
     windows: Windows
     realisations: Array  # realisations by rows
     data: Table  # the column `value`, and any others that a table of band powers may have
@@ -103,8 +107,10 @@ def calibrate(
 ) -> Calibration:
     """Make a survey from tables of realisations or, given their `side` in degrees, from maps.
 
-    `data` is a table of band powers or, with maps, a map. `sources` and `bands` are as in a
-    recipe. `noise` is the white noise power of each bin in steradians, or a `shape_noise` mapping;
+    `data` is a table of any statistics or, with maps, a table of band powers or a map. `sources`
+    and `bands` are as in a recipe. The rest is for band powers, which alone are biased by noise.
+
+    `noise` is the white noise power of each bin in steradians, or a `shape_noise` mapping;
     by default it is the data's column `noise`. Unless it is 0, `simulated_noise` says whether the
     simulations have its power `included` or `subtracted`, or are maps without noise, to `add` it
     to with this `seed`. `data_noise` says the same of the data: a map has it `included`, and a
@@ -120,6 +126,13 @@ def calibrate(
         raise InputError(
             "the seed has no effect: only `--simulated-noise add` draws random numbers"
         )
+    # The data come first, so that a fault in them is found before the long work.
+    measured = None if is_map else read_band_powers(data, sources.n_bins)
+    if measured and not measured[0].is_band.all():
+        with blaming(data.absolute()):
+            levels = _levels_beside_angles(
+                measured[0], sources.n_bins, levels, side is not None, dl
+            )
     if levels is None and (is_map or simulated_noise == "add"):
         raise InputError("give the noise of the maps, with --noise or --shape-noise")
     if levels is not None:  # before the work is done
@@ -130,13 +143,17 @@ def calibrate(
     if side is None:
         if any(path.is_dir() or ".fit" in path.name.lower() for path in paths) or bands is not None:
             raise InputError("for maps, give their side in degrees. Tables take no `bands`.")
-        found = _from_tables(_distinct(paths), data, sources.n_bins, dl)
+        assert measured is not None
+        with blaming(data.absolute()):
+            check_bins_are_used(measured[0], sources.n_bins)
+        found = _from_tables(_distinct(paths), *measured, dl)
     else:
         side = settings.positive(side, "side")
         rng = np.random.default_rng(settings.count(seed or 0, "seed", least=0))
         added = levels if simulated_noise == "add" else None
         files = _distinct(expand_folders(paths))
-        found = _from_maps(files, data, sources.n_bins, dl, side, bands, added, rng)
+        edges = _map_bands(bands, measured[0] if measured else None)
+        found = _from_maps(files, data, sources.n_bins, dl, side, edges, added, rng)
 
     with blaming(data.absolute()):
         noise_power = _noise_power(levels, found)
@@ -151,7 +168,7 @@ def calibrate(
         value = value - noise_power
     named = ", ".join([*map(str, paths[:2]), "..."] if len(paths) > 2 else map(str, paths))
     with blaming(named):
-        covariance = _covariance(realisations, found.bands, kept)
+        covariance = _covariance(realisations, found.rows, kept)
     with blaming(data.absolute()):
         if not is_map:
             check_same_units(value[kept], realisations[:, kept], noise_power[kept])
@@ -162,13 +179,14 @@ def calibrate(
     with blaming(f"{named} and {data}"), _advising_options():
         survey = Survey(
             name="the calibrated survey",
-            rows=found.bands,
+            rows=found.rows,
             windows=found.windows,
             sources=sources,
             value=value,
             covariance=covariance,
             kept=kept,
-            noise=noise_power,
+            field="convergence" if found.rows.is_band.all() else "shear",
+            noise=noise_power if found.rows.is_band.any() else None,
             realisations=realisations,
             psf=psf_templates(found.data),
             area=side and side**2,
@@ -180,6 +198,10 @@ def calibrate(
     return Calibration(survey, len(realisations), gains, best_density(gains, lead), lead)
 
 
+def _noun(rows: Rows) -> str:
+    return "band powers" if rows.is_band.all() else "data points"
+
+
 def _levels(noise: Any, n_bins: int) -> Array | None:
     if noise is None:
         return None
@@ -188,6 +210,24 @@ def _levels(noise: Any, n_bins: int) -> Array | None:
     if (levels := settings.numbers(noise, "noise", n_bins)).min() < 0:
         raise InputError(f"the noise power cannot be negative, as {levels.min():g} is")
     return levels
+
+
+def _levels_beside_angles(
+    rows: Rows, n_bins: int, levels: Array | None, of_maps: bool, dl: bool
+) -> Array | None:
+    """The noise `levels` for data with xi+/- or COSEBIs, from which none is subtracted."""
+    if of_maps:
+        rows.require_bands("calibrating from maps")
+    if rows.is_band.any():
+        return levels
+    if dl:
+        rows.require_bands("`--units dl`")
+    if levels is not None and levels.any():
+        raise InputError(
+            f"the noise given has no effect, since it does not bias {' or '.join(rows.statistics)}"
+            ". Leave it out, and use simulations that have the survey's shape noise."
+        )
+    return np.zeros(n_bins)
 
 
 def _check_noise_options(
@@ -222,13 +262,10 @@ def _distinct(paths: list[Path]) -> list[Path]:
     return paths
 
 
-def _from_tables(paths: list[Path], data: Path, n_bins: int, dl: bool) -> _Measurements:
-    bands, table = read_band_powers(data, n_bins)
-    with blaming(data.absolute()):
-        check_bins_are_used(bands, n_bins)
-    windows = Windows.top_hats(bands.low, bands.high)
-    realisations = _stacked(read_realisations(path, len(bands), bands) for path in paths)
-    return _Measurements(bands, windows.of_dl() if dl else windows, realisations, table)
+def _from_tables(paths: list[Path], rows: Rows, data: Table, dl: bool) -> _Measurements:
+    windows = top_hats(rows.is_band, rows.low, rows.high)
+    realisations = _stacked(read_realisations(path, len(rows), rows) for path in paths)
+    return _Measurements(rows, windows.of_dl() if dl else windows, realisations, data)
 
 
 def _from_maps(
@@ -237,12 +274,11 @@ def _from_maps(
     n_bins: int,
     dl: bool,
     side: float,
-    bands: Any,
+    edges: tuple[Array, Array],
     added_noise: Array | None,
     rng: np.random.Generator,
 ) -> _Measurements:
-    """The data come first, so that a fault in them is found before the long work."""
-    edges = _map_bands(data, bands, n_bins)
+    """Measure the data, and then the maps, in the bands with these lower and upper `edges`."""
     if (size := len(edges[0]) * n_bins * (n_bins + 1) // 2) > MAX_POINTS:
         raise InputError(f"{size:,} band powers are more than the limit of {MAX_POINTS:,}")
     rows = check_bands(Rows.every_pair(n_bins, *edges), n_bins)
@@ -261,13 +297,13 @@ def _from_maps(
     return _Measurements(rows, measure.windows.take(rows.group), realisations, table)
 
 
-def _map_bands(data: Path, bands: Any, n_bins: int) -> tuple[Array, Array]:
+def _map_bands(bands: Any, of_data: Rows | None) -> tuple[Array, Array]:
     if bands is not None:
         edges = band_edges(bands)
         return edges[:-1], edges[1:]
-    if data.suffix.lower() in MAP_SUFFIXES:
+    if of_data is None:
         raise InputError("give the bands in which to measure the maps")
-    return read_band_powers(data, n_bins)[0].disjoint_edges()
+    return of_data.disjoint_edges()
 
 
 def _stacked(parts: Iterable[Array]) -> Array:
@@ -279,7 +315,7 @@ def _stacked(parts: Iterable[Array]) -> Array:
         if count > (most := min(MAX_ROWS, MAX_CELLS // part.shape[1])):
             raise InputError(
                 f"the simulations are more than the limit of {most:,} realisations of "
-                f"{part.shape[1]:,} band powers"
+                f"{part.shape[1]:,} data points"
             )
     return np.vstack(stack)
 
@@ -293,29 +329,29 @@ def _noise_power(levels: Array | None, found: _Measurements) -> Array:
                 "it has no column `noise`, so give --shape-noise or --noise (0 if there is none)"
             )
         return column
-    white = noise_of_rows(levels, found.bands, found.windows)
+    white = noise_of_rows(levels, found.rows, found.windows)
     if (
         column is not None
         and (row := differing_row(column, white, kept_rows(found.data))) is not None
     ):
         raise InputError(
-            f"its column `noise` has {column[row]:.4g} for {found.bands.describe(row)}, but the "
+            f"its column `noise` has {column[row]:.4g} for {found.rows.describe(row)}, but the "
             f"noise given makes that {white[row]:.4g}. To use the column, leave out --noise and "
             "--shape-noise. If it holds ell(ell+1)N/2pi, give `--units dl`."
         )
     return white
 
 
-def _covariance(realisations: Array, bands: Rows, kept: Array) -> Array:
+def _covariance(realisations: Array, rows: Rows, kept: Array) -> Array:
     """Too few realisations are refused before they have filled memory with a useless matrix."""
     if not kept.any():
         raise InputError("the column `kept` of the data cuts every row")
     if len(realisations) < (need := fewest_realisations(kept.sum())):
         raise InputError(
-            f"{len(realisations)} realisations are too few for {kept.sum()} band powers. Give at "
-            f"least {need} (several times that is better), or merge or cut bands."
+            f"{len(realisations)} realisations are too few for {kept.sum()} {_noun(rows)}. Give "
+            f"at least {need} (several times that is better), or merge or cut scales."
         )
-    return sample_covariance(realisations, bands)
+    return sample_covariance(realisations, rows)
 
 
 @contextmanager

@@ -42,9 +42,12 @@ class Gain:
 def held_out_gains(survey: Survey) -> tuple[dict[str, Gain], Gain | None]:
     """The gain of each copula over the Gaussian, and of the log-normal copula over the gamma.
 
-    There are none if half of the survey's realisations are too few for a covariance.
+    There are none if half of the survey's realisations are too few for a covariance, or if it keeps
+    a statistic that the copula does not take.
     """
     assert survey.realisations is not None
+    if not survey.rows.is_band[survey.kept].all():
+        return {}, None
     halves = survey.realisations[0::2], survey.realisations[1::2]
     if len(halves[1]) < fewest_realisations(survey.kept.sum()):
         return {}, None
