@@ -11,7 +11,7 @@ from astropy.io import fits
 from helpers import write_survey
 from real_space import THETA, mixed_survey, survey_of
 
-from cobaya_copula_wl import InputError, load_survey
+from cobaya_copula_wl import InputError, load_survey, save_survey
 from cobaya_copula_wl.physics.rows import Rows
 from cobaya_copula_wl.survey.options import with_options
 
@@ -169,6 +169,20 @@ def test_includes_and_the_log(caplog):
     assert gone == every("xi_plus", [11], [2]) | every("xi_plus", [22], [128])
     assert "skipping the cuts of gammat, wtheta" in caplog.text
     assert "no line for cl, xi_plus 1_2, xi_minus, cosebis." in caplog.text
+
+
+def test_ranges_are_in_the_unit_of_the_fits_file():
+    with fits.open(save_survey(mixed_survey("xi_plus"), "a.fits", format="cosmosis")) as hdus:
+        for name in ("ANG", "ANGLEMIN", "ANGLEMAX"):
+            hdus["xip"].data[name] /= 60
+            hdus["xip"].columns[name].unit = "deg"
+        hdus.writeto("degrees.fits")
+    survey = load_survey("degrees.fits")
+    expected = every("xi_plus", [11], [2, 128])
+    assert removed(survey, cuts=ini("angle_range_xip_1_1 = 0.1 1")) == expected
+    assert removed(survey, cuts=[{"bins": [1, 1], "theta_min": 8, "theta_max": 32}]) == expected
+    with pytest.raises(InputError, match=r"\(60 arcmin\).* leave no row of xi_plus"):
+        removed(survey, cuts=ini("keep_ang_xip = 4 300"))
 
 
 def test_a_survey_file_finds_its_cuts_beside_it():

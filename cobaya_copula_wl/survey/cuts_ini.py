@@ -59,6 +59,7 @@ def limits_of_ini(path: Path, survey: Survey) -> list[Limit]:
             + others
         )
     _check_sections_agree(sections, survey)
+    _check_unit(limits, survey, path)
 
     if skipped:
         log.info("%s: skipping the cuts of %s, as no row is of those.", path, ", ".join(skipped))
@@ -129,6 +130,8 @@ class _Section:
         low, high = (settings.number(end, f"each end of {line}") for end in ends)
         if applies.any():
             rows, text = self.survey.rows, f"{line} in {self.file_name}"
+            unit = (self.survey.angle_units or {}).get(rows.statistic[applies.argmax()], 1)
+            low, high = low * unit, high * unit
             slack = ROUNDING if is_of_pair else -ROUNDING
             self.limits.append(Limit.on(rows, applies, False, low, slack, text, is_of_pair))
             self.limits.append(Limit.on(rows, applies, True, high, slack, text, is_of_pair))
@@ -161,6 +164,16 @@ def _check_sections_agree(sections: dict[str, _Section], survey: Survey) -> None
                     f"its sections [{first}] and [{second}] disagree on whether to keep "
                     f"{survey.rows.describe(differ.argmax())}. Give a file with one of them."
                 )
+
+
+def _check_unit(limits: list[Limit], survey: Survey, path: Path) -> None:
+    """CosmoSIS reads the ranges in the unit of the data. Refuse those that seem to have another."""
+    passes = np.all([limit.passes for limit in limits], axis=0)
+    for statistic, unit in (survey.angle_units or {}).items():
+        how = f"in the unit of the data's angles ({unit:.5g} arcmin), as in CosmoSIS"
+        if not passes[survey.rows.statistic == statistic].any():
+            raise InputError(f"its ranges are read {how}, and so leave no row of {statistic}")
+        log.info("%s: the ranges of %s are read %s.", path, statistic, how)
 
 
 def _in_words(survey: Survey, chosen: Array) -> str:

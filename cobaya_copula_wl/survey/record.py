@@ -47,6 +47,9 @@ class Survey:
     sky: Sky = "curved"  # of xi+/-,
     angles: Angles = "average"  # and whether it is averaged over bins that have edges
     halo_masses: Array | None = None  # for mass-dependent alignments; see `MassAlignments`
+    # For each xi that a CosmoSIS file does not give in arcminutes, the arcminutes in its unit.
+    # Only the cuts of an .ini file need it.
+    angle_units: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         for name, array in checked_fields(self).items():

@@ -66,6 +66,8 @@ def read_two_point(
             log.info("%s: it has no extension %s, so n(z) is %s.", path, kernel, table.name)
         with blaming(table.name):
             sources = _sources(table, rows, path)
+        xi = [x for x in chosen if x.statistic in row_columns.CORRELATIONS]
+        units = {str(x.statistic): _unit(tables[x], "ANG") for x in xi}
         survey = Survey(
             name=str(path),
             rows=rows.take(once),
@@ -76,6 +78,7 @@ def read_two_point(
             kept=columns["kept"],
             field="shear",
             angles="centre" if at_centres else "average",
+            angle_units={name: unit for name, unit in units.items() if unit != 1} or None,
         )
         return extras.with_extras(survey, columns, extensions, stored) if stored else survey
 
