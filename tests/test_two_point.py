@@ -80,6 +80,7 @@ def test_des_y1_is_the_same_in_sacc_and_in_fits(shared):
 EDGES = np.geomspace(2.5, 250, 6)
 THETA = 0.4 * EDGES[:-1] + 0.6 * EDGES[1:]
 PAIRS = ((1, 1), (1, 2), (2, 2))
+COSEBI_SIZE = 1e-5  # of values and errors, against those of xi+
 
 
 def table(name, header, unit=None, **columns):
@@ -107,7 +108,9 @@ def data_set(name="xip", codes=("G+R", "G+R"), pairs=PAIRS, unit="arcmin", cards
 
 def cosebis(name="En", codes=("GEF", "GBF"), **changes):
     bare = {"ANG": np.arange(1, 6), "ANGLEMIN": None, "ANGLEMAX": None}
-    return data_set(name, codes, **bare | changes)
+    hdu = data_set(name, codes, **bare | changes)
+    hdu.data["VALUE"] *= COSEBI_SIZE
+    return hdu
 
 
 def sources(name="nz_source", *more):
@@ -121,6 +124,10 @@ def write(*sets, others=None, covariance=None, name="COVMAT", absent=(), path="2
     sizes = dict(absent) | {x.name: len(x.data) for x in sets if "2PTDATA" in x.header}
     if covariance is None:
         covariance = np.diag(1e-12 * (1 + np.arange(sum(sizes.values()))))
+    modes = [x.name for x in sets if "ANG" in x.columns.names and x.data["ANG"].max() == 5]
+    if modes:
+        size = np.repeat([COSEBI_SIZE if key in modes else 1 for key in sizes], [*sizes.values()])
+        covariance = covariance * np.outer(size, size)
     image = fits.ImageHDU(covariance, name=name)
     for i, (key, start) in enumerate(zip(sizes, np.cumsum([0, *sizes.values()]))):
         image.header.update({f"NAME_{i}": key.upper(), f"STRT_{i}": start})
