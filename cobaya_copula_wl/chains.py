@@ -1,9 +1,6 @@
 """Reading the chains that Cobaya wrote."""
 
-import io
 import logging
-import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +11,9 @@ from cobaya.output import OutputReadOnly
 from getdist import MCSamples, chains
 from getdist.cobaya_interface import get_info_params, get_range
 
+from .chain_files import file_of, is_chain, prefix_of, read_samples
 from .errors import InputError
 from .models import Info, of_chain
-from .runs import file_of
 
 BURN_IN = 0.3  # the share of a Markov chain that is dropped, as Cobaya's manual advises
 _FEWEST_SAMPLES = 10  # fewer give no density estimate
@@ -27,23 +24,13 @@ chains.print_load_details = False  # as Cobaya sets it
 
 
 def chain_prefix(chain: str | Path) -> str:
-    """A chain is named by its `output` prefix, or by any of its files.
-
-    If that prefix is a bare folder, it is returned with a last slash, as Cobaya needs it.
-    """
-    prefix = re.sub(r"(\.|(?<=[/\\])|^)(\d+\.txt|(updated|input)\.yaml)$", "", str(chain)) or "."
-    if not _file(prefix, "updated.yaml").is_file() and Path(prefix).is_dir():
-        prefix = os.path.join(prefix, "")  # noqa: PTH118 (a `Path` drops the slash)
-    if not (settings := _file(prefix, "updated.yaml")).is_file():
-        if _file(prefix, "minimize.updated.yaml").is_file():
+    """The `output` prefix of a chain that is named by it, or by any of its files."""
+    prefix = prefix_of(chain)
+    if not is_chain(prefix):
+        if file_of(prefix, "minimize.updated.yaml").is_file():
             raise InputError(f"{prefix} is the one point that `minimize` found, and not a chain")
-        raise InputError(f"no chain at {prefix}: there is no {settings}")
+        raise InputError(f"no chain at {prefix}: there is no {file_of(prefix, 'updated.yaml')}")
     return prefix
-
-
-def _file(prefix: str, ending: str) -> Path:
-    """PREFIX.`ending`, or in a bare folder just `ending`."""
-    return file_of(OutputReadOnly(prefix), ending)
 
 
 def chain_input(chain: str | Path) -> Info:
@@ -59,12 +46,12 @@ def chain_samples(chain: str | Path, to_getdist: bool = False, announce: bool = 
     says which was the case.
     """
     prefix = chain_prefix(chain)
-    info = _read_settings(_file(prefix, "updated.yaml"))
+    info = _read_settings(file_of(prefix, "updated.yaml"))
     sampler, options, skipped = _history(prefix)
     kind = options.get("sampler_type") or _SAMPLER_TYPES.get(sampler)
     if sampler in ("evaluate", "minimize"):
         raise InputError(f"{prefix} holds the output of `{sampler}`, which is no posterior sample")
-    parts = [_read_part(Path(file)) for file in OutputReadOnly(prefix).find_collections()]
+    parts = [read_samples(Path(file)) for file in OutputReadOnly(prefix).find_collections()]
     if kind is None and any(_repeats_points(part) for part in parts):
         kind = "mcmc"
 
@@ -105,37 +92,18 @@ def _read_settings(path: Path) -> Info:
 
 def _history(prefix: str) -> tuple[str, dict[str, Any], bool]:
     """The sampler's name and options, and whether `post` has skipped any of its samples."""
-    samplers = _read_settings(_file(prefix, "updated.yaml")).get("sampler")
+    samplers = _read_settings(file_of(prefix, "updated.yaml")).get("sampler")
     skipped = False
     # What `post` did, and to whose samples, is only in the copy of its input.
-    if not samplers and _file(prefix, "input.yaml").is_file():
-        given = _read_settings(_file(prefix, "input.yaml"))
+    if not samplers and file_of(prefix, "input.yaml").is_file():
+        given = _read_settings(file_of(prefix, "input.yaml"))
         samplers, skipped = given.get("sampler"), bool((given.get("post") or {}).get("skip"))
     name, options = next(iter((samplers or {"": None}).items()))
     parent = prefix.rpartition(".post.")[0]
-    if parent and _file(parent, "updated.yaml").is_file() and (not name or ".post." in parent):
+    if parent and is_chain(parent) and (not name or ".post." in parent):
         name, options, skipped_before = _history(parent)
         skipped = skipped or skipped_before
     return name, options or {}, skipped
-
-
-def _read_part(path: Path) -> pd.DataFrame:
-    """One rank's file. A last line that is still being written is left out."""
-    header, _, body = path.read_text(encoding="utf-8-sig").partition("\n")
-    names = header.lstrip("#").split()
-    if not header:
-        return pd.DataFrame({"weight": []})
-    if not header.startswith("#") or names[:2] != ["weight", "minuslogpost"]:
-        raise InputError(f"{path} does not begin with the column names of a Cobaya chain")
-    body = body[: body.rfind("\n") + 1]
-    try:
-        rows = np.loadtxt(io.StringIO(body), ndmin=2) if body else np.empty((0, len(names)))
-        frame = pd.DataFrame(rows, columns=names)
-    except ValueError:
-        raise InputError(f"{path} is damaged: not every row has {len(names)} numbers") from None
-    # A derived parameter called `chi2` gives two such columns. Cobaya leaves the first empty,
-    # and writes the parameter into the second, in place of the total.
-    return frame.loc[:, ~frame.columns.duplicated(keep="last")]
 
 
 def _repeats_points(part: pd.DataFrame) -> bool:

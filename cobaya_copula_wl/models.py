@@ -3,24 +3,28 @@
 import copy
 import logging
 import os
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cobaya import mpi
 from cobaya.input import load_input_dict, update_info
 from cobaya.model import Model
 from cobaya.output import OutputReadOnly
+from cobaya.theory import Provider
 from cobaya.yaml import InputSyntaxError, yaml_load_file
 from tqdm import tqdm
 
 from .arrays import Array
+from .chain_files import is_chain, prefix_of
 from .errors import InputError, check_known
 from .ranges import check_inside_prior
-from .runs import Run, building_for, file_of
+from .runs import Run, building_for
+
+if TYPE_CHECKING:
+    from .theories.fast_camb import FastCAMB
 
 Input = str | Path | Mapping[str, Any]
 """What `cobaya-run` takes: the path of a YAML file, or the same as a dictionary."""
@@ -44,9 +48,8 @@ def read_input(source: Input) -> Info:
         raise InputError(str(error).splitlines()[0]) from None
     if not isinstance(info, dict) or not isinstance(info.get("likelihood"), dict):
         raise InputError(f"{path}: a Cobaya input needs a `likelihood` block, and this has none")
-    prefix, is_record = re.subn(r"\.?\b(updated|input)\.yaml$", "", str(path))
-    is_record = is_record and file_of(OutputReadOnly(prefix), "updated.yaml").is_file()
-    return of_chain(info, prefix) if is_record else info
+    prefix = prefix_of(path)
+    return of_chain(info, prefix) if prefix != str(path) and is_chain(prefix) else info
 
 
 def of_chain(info: Info, prefix: str) -> Info:
@@ -64,31 +67,18 @@ def has_fast_camb(model: Model) -> bool:
     return any(hasattr(theory, "surrogate") for theory in model.theory.values())
 
 
-def fast_camb(model: Model) -> Any:
+def fast_camb(model: Model) -> "FastCAMB | None":
     """The model's `FastCAMB` if a surrogate answers for it, or else None."""
     return next(
         (theory for theory in model.theory.values() if getattr(theory, "surrogate", None)), None
     )
 
 
-def start_components(provider: Any) -> None:
+def start_components(provider: Provider) -> None:
     """Give every component its provider, so that the model can be evaluated during start-up."""
     for component in provider.model.components:
         if component.provider is not provider:
             component.initialize_with_provider(provider)
-
-
-def theories_are_current(model: Model) -> bool:
-    """Where a theory fails, Cobaya leaves it holding its results for an earlier point."""
-    inputs = model.provider.params
-    values = set(inputs.values())
-    for theory in model.theory.values():
-        state = getattr(theory, "_current_state", None)
-        if not state or not values.issuperset(state["dependency_params"] or ()):
-            return False
-        if any(inputs.get(name, x) != x for name, x in state["params"].items()):
-            return False
-    return True
 
 
 def build_model(info: Info, stop_at_error: bool = False) -> Model:

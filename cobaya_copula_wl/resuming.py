@@ -4,13 +4,14 @@ Settings cannot show this: a file or a Python function may have changed behind t
 change, from one release or machine to the next, with no effect.
 """
 
-from collections import deque
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from cobaya import mpi
 from cobaya.model import Model
 
+from .chain_files import read_samples
 from .errors import InputError
 from .runs import Run
 
@@ -29,12 +30,12 @@ def check_resumed_chain(model: Model, run: Run, points: int, tolerance: float) -
     if not (run.must_match and run.earlier):
         return
     files = run.earlier.find_collections()
-    rows = mpi.share(_last_rows(Path(files[0])) if files and mpi.is_main_process() else None)
-    if not rows:
+    rows = _last_samples(files)
+    if rows.empty:
         return
     differences = []
     for i in np.unique(np.linspace(len(rows) - 1, len(rows) // 2, points).astype(int)):
-        row = rows[i]
+        row = rows.iloc[i]
         # The file rounds values, which may take one at the edge of its prior just outside.
         point = np.clip([row[name] for name in model.prior.params], *model.prior.bounds().T)
         now = model.logposterior(point, return_derived=False)
@@ -50,10 +51,6 @@ def check_resumed_chain(model: Model, run: Run, points: int, tolerance: float) -
             )
 
 
-def _last_rows(path: Path) -> list[dict[str, float]]:
-    """By column name. A line that a killed run left unfinished is skipped."""
-    with path.open(encoding="utf-8") as file:
-        names = file.readline().lstrip("#").split()
-        lines = deque(file, _LAST_ROWS)
-    rows = [line.split() for line in lines if line.endswith("\n")]
-    return [dict(zip(names, map(float, row))) for row in rows if len(row) == len(names)]
+@mpi.from_root
+def _last_samples(files: list[str]) -> pd.DataFrame:
+    return read_samples(Path(files[0])).tail(_LAST_ROWS) if files else pd.DataFrame()

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,14 @@ from cobaya import load_samples, run
 from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump_file, yaml_load_file
 from helpers import COPULA, FAST, GAUSSIAN, ROOT, amplitude_input, command, one_bin, write_survey
-from surrogates import TWO_FREE, background, near
+from surrogates import TWO_FREE, background, build, name_of, near
 
 from cobaya_copula_wl import (
     FastCAMB,
     GaussianLikelihood,
+    Parameter,
     Survey,
+    Systematic,
     check,
     fit,
     load_survey,
@@ -98,6 +101,58 @@ def test_a_posterior_that_changed_behind_its_settings_is_refused():
     assert_refused(changed, "asks has changed since this run began")
     sample(changed, 120, resume=True, allow_changes=True)
     assert len(load_samples("chains/a", combined=True)) == 120
+
+
+EFFECT = """
+from dataclasses import replace
+from cobaya_copula_wl import Parameter, Systematic
+
+class Effect(Systematic):
+    stage = "data"
+    parameters = {"f": Parameter()}
+
+    def apply(self, data, f):
+        return replace(data, value=(FACTOR + f) * data.value)
+"""
+
+
+def with_effect(effect):
+    info = fast_amplitude(write_survey("survey"), systematics=[effect])
+    info["params"]["wl_f"] = {"prior": {"min": -0.01, "max": 0.01}}
+    return info
+
+
+def test_an_edited_systematic_gets_a_new_surrogate_and_stops_its_chain(empty_cache, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(factor):
+        Path("edited_effect.py").write_text(EFFECT.replace("FACTOR", factor))
+        sys.modules.pop("edited_effect", None)
+
+    write("1.0")
+    info = with_effect("edited_effect.Effect")
+    sample(info, 30)
+    name = yaml_load_file("chains/a.updated.yaml")["theory"][FAST]["version"]
+    write("1.0 * 1")
+    assert name_of(build(info)) == name
+    write("0.5")
+    model = build(info)
+    assert name_of(model) != name
+    assert model.theory[FAST].doubt([3.7e-9, 0]) < 1  # where the posterior now lies
+    assert_refused(info, "GaussianLikelihood has changed since this run began")
+
+
+def test_a_chain_with_a_systematic_given_as_a_class_resumes():
+    class Effect(Systematic):
+        stage = "data"
+        parameters = {"f": Parameter()}
+
+        def apply(self, data, f):
+            return dataclasses.replace(data, value=(1 + f) * data.value)
+
+    info = with_effect(Effect)
+    sample(info, 30)
+    assert_resumes(info, 60)
 
 
 def test_a_wall_that_has_moved_away_from_the_samples_is_refused():

@@ -283,6 +283,7 @@ def _centred_on(info: Info, objective: Objective, point: Array, reach: float) ->
     """
     info = copy.copy(info)
     camb = fast_camb(objective.model)
+    assert camb
     with camb.exactly():
         data = {name: like.band_powers(point) for name, like in objective.model.likelihood.items()}
     info["likelihood"] = {
@@ -326,8 +327,10 @@ def _surrogate_error(
     doubts = np.array([max(map(objective.doubt, toys[t].points[i])) for t, i in fitted])
     strays = [i for i in np.argsort(doubts)[-_CHECKED // 2 :] if doubts[i] > 1]
     errors, allowed = [], []
+    camb = fast_camb(objective.model)
+    assert camb
     try:
-        with fast_camb(objective.model).exactly():
+        with camb.exactly():
             for _ in range(min(_CHECKED, len(fitted))):
                 pick = int(strays.pop() if strays else distance.argmax())
                 distance = np.minimum(distance, np.linalg.norm(white - white[pick], axis=1))

@@ -8,13 +8,22 @@ from typing import Any
 import numpy as np
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError, get_logger
+from cobaya.model import Model
+from cobaya.theory import Provider
 
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError
-from ..models import fast_camb, has_fast_camb, start_components, theories_are_current
+from ..internals import (
+    blocks_being_installed,
+    current_run,
+    forget_results,
+    records_version,
+    resumed_unless_changed,
+    theories_are_current,
+)
+from ..models import fast_camb, has_fast_camb, start_components
 from ..resuming import check_resumed_chain
-from ..runs import AllOptionsBut, blocks_being_installed, current_run, records_version
 from ..stats.densities import Density
 from ..survey.published.downloads import Download
 
@@ -35,30 +44,29 @@ def ending_the_run(log: logging.Logger) -> Iterator[None]:
         raise LoggedError(log, "%s", error) from None
 
 
+# The options of release 0.1.0 that are no paths. Later options must not be added here.
+@resumed_unless_changed(
+    *("ell_min", "ell_max", "cuts", "shape_noise", "fiducial", "prefix", "k_max"),
+    *("convention", "marginal", "common_mode", "release", "type"),
+)
 class BandPowerLikelihood(Likelihood):
     """A density of band powers, which can also predict them and draw mock ones."""
 
     data: Any
 
     _data_sets: Sequence[str] = ()
-    # The options of release 0.1.0 that are no paths. Later options must not be added here.
-    _at_resume_prefer_new = AllOptionsBut(
-        *("ell_min", "ell_max", "cuts", "shape_noise", "fiducial", "prefix", "k_max"),
-        *("convention", "marginal", "common_mode", "release", "type"),
-    )
-
     has_version = records_version
 
-    def initialize_with_provider(self, provider: Any) -> None:
+    def initialize_with_provider(self, provider: Provider) -> None:
         super().initialize_with_provider(provider)
         with ending_the_run(self.log):
             self._check_model(provider.model)
             self._check_resumed(provider)
 
-    def _check_model(self, model: Any) -> None:
+    def _check_model(self, model: Model) -> None:
         """Refuse what cannot work with the model's other parts, before anything is computed."""
 
-    def _check_resumed(self, provider: Any) -> None:
+    def _check_resumed(self, provider: Provider) -> None:
         """The last of our likelihoods does this for all, unless `FastCAMB` will."""
         model, run = provider.model, current_run()
         ours = [x for x in model.components if isinstance(x, BandPowerLikelihood)]
@@ -74,7 +82,7 @@ class BandPowerLikelihood(Likelihood):
         """What the density takes as the prediction. It begins with one entry for each datum."""
         raise NotImplementedError
 
-    def logp(self, _derived: Any = None, **params: float) -> float:
+    def logp(self, _derived: dict[str, float] | None = None, **params: float) -> float:
         ln_l, _ = self._evaluate(self._predict(params))
         return ln_l if ln_l > -np.inf else -np.inf  # Cobaya would let a NaN through
 
@@ -117,7 +125,7 @@ class BandPowerLikelihood(Likelihood):
     def set_data(self, data: Array) -> None:
         """Replace the data. Raises `LinAlgError` for data that the density rules out."""
         self._use(self.density, self._data_vector(data))
-        self._states.clear()
+        forget_results(self)
 
     def _data_vector(self, data: Array) -> Array:
         """A copy of `data`, which must be one finite number for each datum."""

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from cobaya.model import Model
 
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError, blaming
+from ..internals import model_being_built
 from ..physics.sources import OutOfRange
 from ..physics.systematics.stages import Effect
 from ..physics.windows import Windows
-from ..runs import model_being_built
 from ..stats.densities import IMPOSSIBLE, Density
 from ..stats.marginals import MARGINALS
 from ..survey.checks import check_fiducial
@@ -157,7 +158,7 @@ class LensingLikelihood(BandPowerLikelihood):
             if effects := self._nuisances.in_use(self.input_params, fixed):
                 self._effects, self.spectra = effects, self._spectra_of(self._rows, effects)
 
-    def _check_model(self, model: Any) -> None:
+    def _check_model(self, model: Model) -> None:
         route_densities(self)
         check_merged_redshifts(self.provider)
         check_feedback(model)

@@ -6,6 +6,7 @@ from cobaya.model import Model
 from cobaya.theories.camb.camb import CAMB
 
 from ..errors import InputError
+from ..internals import nonlinear_settings
 
 _HMCODE_2016 = ("mead2016", "mead2015", "mead")
 # The values of `halofit_version` under which each parameter acts.
@@ -20,14 +21,15 @@ def check_feedback(model: Model) -> None:
     """Refuse a baryon parameter, or a wish for linear spectra, that CAMB would ignore."""
     for theory in model.theory.values():
         if isinstance(theory, CAMB):
-            given = {*theory.nonlin_args, *map(theory.translate_param, theory.input_params)}
+            settings = nonlinear_settings(theory)
+            given = {*settings, *map(theory.translate_param, theory.input_params)}
             for key in ("nonlinear", "NonLinear"):
                 if theory.extra_args.get(key, True) in (False, "NonLinear_none", "NonLinear_lens"):
                     raise InputError(
                         f"`{key}` has no effect: P(k) is always nonlinear here. Remove it."
                     )
             default = theory.camb.nonlinear.halofit_default
-            _check_version(given, theory.nonlin_args.get("halofit_version", default))
+            _check_version(given, settings.get("halofit_version", default))
 
 
 def _check_version(given: Collection[str], version: object) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from cobaya.model import Model, as_requirement_list
 
 from ..errors import InputError
-from ..runs import current_run
+from ..internals import current_run
 
 _TAIL = 1e-6  # of a prior: what lies beyond cannot affect a posterior
 _DRAWS = 64  # to find the range of a function of sampled parameters

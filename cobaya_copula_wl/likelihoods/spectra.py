@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from cobaya.log import LoggedError, NoLogging
 from cobaya.model import Model
+from cobaya.theory import Provider, Theory
 from scipy.interpolate import CubicSpline
 
 from ..arrays import Array
 from ..errors import InputError
+from ..internals import merged_redshifts, request_as_products
 from ..models import build_model, with_plain_camb
 from ..physics.correlations import ARCMINUTE
 from ..physics.model import Model as LensingModel
@@ -107,11 +109,11 @@ class Spectra:
         }
         return requests | ({"one_loop": None} if self._asks_loops else {})
 
-    def predict(self, provider: Any, params: Mapping[str, float]) -> Array:
+    def predict(self, provider: Provider, params: Mapping[str, float]) -> Array:
         """Each row, for the theory's present cosmology and these nuisance parameters."""
         return self.model.predict(self._universe(provider), params)
 
-    def _universe(self, provider: Any) -> Universe:
+    def _universe(self, provider: Provider) -> Universe:
         """While only nuisance parameters move, it is reused."""
         if provider is not self._getters.provider:
             # Cobaya's provider looks each one up afresh, which takes a twentieth of a step.
@@ -146,7 +148,7 @@ class Spectra:
         self._universes.appendleft((table, f_last, universe))
         return universe
 
-    def _linear_theory(self, provider: Any) -> tuple[tuple[Array, Array] | None, Array | None]:
+    def _linear_theory(self, provider: Provider) -> tuple[tuple[Array, Array] | None, Array | None]:
         """`Cosmology.linear` and `Cosmology.one_loop`."""
         one_loop = provider.get_one_loop() if self._asks_loops else None
         if not self._asks_linear:
@@ -190,7 +192,7 @@ def camb_model(cosmology: Mapping[str, Any], requirements: Mapping[str, Any]) ->
     return model
 
 
-def rerun_theory(provider: Any, requirements: Mapping[str, Any]) -> Any:
+def rerun_theory(provider: Provider, requirements: Mapping[str, Any]) -> Provider:
     """The provider of a new model, whose theories have computed these at the same inputs."""
     old = provider.model
     names = [name for theory in old.theory.values() for name in theory.input_params]
@@ -212,18 +214,13 @@ def _asks(requirements: Mapping[str, Any]) -> dict[str, Any]:
     return {"external": lambda _self: 0.0, "requires": copy.deepcopy(requirements)}
 
 
-def route_densities(likelihood: Any) -> None:
+def route_densities(likelihood: Theory) -> None:
     """Make Cobaya treat Omega_b and Omega_cdm as the functions of z that we asked for.
 
     CLASS has parameters of the same names, and so may the user. Cobaya then fetches them as
     parameters, or never passes the request on.
     """
-    likelihood.input_params_extra.difference_update(_DENSITIES)
-    providers = likelihood.provider.requirement_providers
-    for name in _DENSITIES:
-        if name not in providers:
-            providers[name] = providers["Hubble"]
-            providers[name].must_provide(**{name: {"z": _TODAY}})
+    request_as_products(likelihood, {name: {"z": _TODAY} for name in _DENSITIES}, beside="Hubble")
 
 
 def _camb_errors() -> tuple[type[Exception], ...]:
@@ -232,12 +229,9 @@ def _camb_errors() -> tuple[type[Exception], ...]:
     return CAMBError, CAMBFortranError
 
 
-def check_merged_redshifts(provider: Any) -> None:
+def check_merged_redshifts(provider: Provider) -> None:
     """CAMB fails at every point, and Cobaya hides why, if the likelihoods' lists do not merge."""
-    pool = getattr(provider.requirement_providers["Pk_grid"], "z_pool_for_perturbations", None)
-    if pool is None:
-        return
-    z = pool.values
+    z = merged_redshifts(provider)
     if len(z) > _CAMB_MAX_REDSHIFTS:
         raise InputError(
             f"the likelihoods together ask for P(k) at {len(z)} redshifts, and CAMB allows "

@@ -8,9 +8,11 @@ from typing import Any
 from cobaya import mpi
 
 from .. import __version__
+from ..chain_files import file_of
 from ..errors import InputError
+from ..internals import current_run
 from ..resuming import ADVICE
-from ..runs import Run, current_run, file_of
+from ..runs import Run
 from ..survey.digest import survey_digest
 from ..survey.formats.writing import write_survey_file
 from ..survey.loading import DOWNLOADED, SHIPPED, load_survey

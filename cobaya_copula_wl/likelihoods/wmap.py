@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cobaya.theory import Provider
+
 from .. import __version__, settings
 from ..arrays import Array
 from ..errors import InputError
@@ -46,7 +48,7 @@ class WMAP(BandPowerLikelihood):
     def get_requirements(self) -> dict[str, Any]:
         return {"Cl": {"tt": self._ell.stop - 1}}
 
-    def initialize_with_provider(self, provider: Any) -> None:
+    def initialize_with_provider(self, provider: Provider) -> None:
         super().initialize_with_provider(provider)
         prior = provider.model.prior
         flat = [name for name, pdf in zip(prior.params, prior.pdf) if pdf.dist.name == "uniform"]

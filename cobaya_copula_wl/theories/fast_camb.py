@@ -9,9 +9,10 @@ from cobaya.theory import Provider, Theory
 from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
+from ..internals import current_run, records_version, resumed_unless_changed
 from ..likelihoods.base import Point, ending_the_run
 from ..models import start_components
-from ..runs import AllOptionsBut, Run, current_run, records_version
+from ..runs import Run
 from .camb_internals import OpenCAMB, State
 from .finding import surrogate_for
 from .guard import Guard
@@ -26,6 +27,7 @@ _UNDERSTOOD = (
 _RIDGE = frozenset({"omch2", "As", "sigma8"})
 
 
+@resumed_unless_changed("extra_args", "tolerance", "reach")
 class FastCAMB(OpenCAMB):
     r"""CAMB \cite{Lewis:1999bs,Howlett:2012mh} behind a surrogate that trains and checks itself.
 
@@ -36,7 +38,6 @@ class FastCAMB(OpenCAMB):
     reach: float
     max_runs: int | None
 
-    _at_resume_prefer_new = AllOptionsBut("extra_args", "tolerance", "reach")
     has_version = records_version
 
     def initialize(self) -> None:

@@ -10,10 +10,11 @@ from scipy import stats
 
 from .. import cache, settings
 from ..arrays import Array
+from ..chain_files import file_of
 from ..errors import InputError
 from ..models import progress_bar
 from ..resuming import ADVICE, check_resumed_chain
-from ..runs import Run, file_of
+from ..runs import Run
 from ..surrogate.task import Exact, Target, Trained, TrainingError
 from ..surrogate.training import train
 from .keys import surrogate_key

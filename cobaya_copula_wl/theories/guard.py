@@ -16,8 +16,8 @@ from cobaya.samplers.evaluate import Evaluate
 from cobaya.samplers.mcmc import MCMC
 
 from ..arrays import Array
+from ..internals import calling_sampler
 from ..likelihoods.base import Point
-from ..runs import calling_sampler
 from .stored import Posterior
 
 if TYPE_CHECKING:

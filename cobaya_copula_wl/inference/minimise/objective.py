@@ -251,6 +251,7 @@ class Objective:
             if guess.chi2 > ceiling or self.doubt(guess.point) <= 1:
                 return guess
             start = guess.point if guess.converged else start
+        assert self._camb  # without one nothing is in doubt
         with self._camb.exactly():
             return self._minimise(start, covariance, held)
 
