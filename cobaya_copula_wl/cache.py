@@ -38,6 +38,8 @@ def _plain(value: Any) -> Any:
         return _plain(value.tolist())
     if isinstance(value, list | tuple):
         return [_plain(entry) for entry in value]
+    if isinstance(value, functools.partial):
+        return _plain([value.func, value.args, value.keywords])
     if isinstance(value, int | float):
         return float(value)
     if value is None or isinstance(value, str | Path):

@@ -126,6 +126,11 @@ def theories_are_current(model: Model) -> bool:
     return True
 
 
+def record_option(model: Model, likelihood: Theory, option: str, value: Any) -> None:
+    """Have `model.info()`, and so a chain's record, hold `value` for an option."""
+    model._updated_info["likelihood"][likelihood.get_name()][option] = value
+
+
 def forget_results(component: Theory) -> None:
     """Empty a component's cache, so that it computes again at points that it has seen."""
     component._states.clear()

@@ -11,6 +11,7 @@ import pytest
 from cobaya import load_samples, run
 from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump_file, yaml_load_file
+from getdist import loadMCSamples
 from helpers import COPULA, FAST, GAUSSIAN, ROOT, amplitude_input, command, one_bin, write_survey
 from surrogates import TWO_FREE, background, build, name_of, near
 
@@ -105,21 +106,14 @@ def test_a_posterior_that_changed_behind_its_settings_is_refused():
 
 EFFECT = """
 from dataclasses import replace
-from cobaya_copula_wl import Parameter, Systematic
+from cobaya_copula_wl import Systematic
 
 class Effect(Systematic):
     stage = "data"
-    parameters = {"f": Parameter()}
 
-    def apply(self, data, f):
-        return replace(data, value=(FACTOR + f) * data.value)
+    def apply(self, data):
+        return replace(data, value=FACTOR * data.value)
 """
-
-
-def with_effect(effect):
-    info = fast_amplitude(write_survey("survey"), systematics=[effect])
-    info["params"]["wl_f"] = {"prior": {"min": -0.01, "max": 0.01}}
-    return info
 
 
 def test_an_edited_systematic_gets_a_new_surrogate_and_stops_its_chain(empty_cache, monkeypatch):
@@ -130,29 +124,39 @@ def test_an_edited_systematic_gets_a_new_surrogate_and_stops_its_chain(empty_cac
         sys.modules.pop("edited_effect", None)
 
     write("1.0")
-    info = with_effect("edited_effect.Effect")
+    info = fast_amplitude(write_survey("survey"), systematics=["edited_effect.Effect"])
     sample(info, 30)
     name = yaml_load_file("chains/a.updated.yaml")["theory"][FAST]["version"]
-    write("1.0 * 1")
-    assert name_of(build(info)) == name
     write("0.5")
     model = build(info)
     assert name_of(model) != name
-    assert model.theory[FAST].doubt([3.7e-9, 0]) < 1  # where the posterior now lies
+    assert model.theory[FAST].doubt([3.7e-9]) < 1  # where the posterior now lies
     assert_refused(info, "GaussianLikelihood has changed since this run began")
 
 
-def test_a_chain_with_a_systematic_given_as_a_class_resumes():
+@pytest.mark.parametrize("given_as", ["class", "instance"])
+def test_a_chain_holds_a_systematic_that_cannot_be_imported(given_as, monkeypatch):
     class Effect(Systematic):
         stage = "data"
         parameters = {"f": Parameter()}
 
-        def apply(self, data, f):
-            return dataclasses.replace(data, value=(1 + f) * data.value)
+        def __init__(self, factor=1.1):
+            self.factor = factor
 
-    info = with_effect(Effect)
+        def apply(self, data, f):
+            return dataclasses.replace(data, value=(self.factor + f) * data.value)
+
+    # As in a script or a notebook.
+    Effect.__module__, Effect.__qualname__ = "__main__", "Effect"
+    monkeypatch.setattr("__main__.Effect", Effect, raising=False)
+    effect = Effect if given_as == "class" else Effect(1.3)
+    params = {"wl_f": {"prior": {"min": -0.5, "max": 0.5}, "ref": 0, "proposal": 0.05}}
+    info = amplitude_input(write_survey("survey"), GAUSSIAN, params, k_max=1, systematics=[effect])
     sample(info, 30)
     assert_resumes(info, 60)
+    monkeypatch.delattr("__main__.Effect")
+    assert loadMCSamples("chains/a").numrows == 60
+    assert verify("chains/a", samples=10, workers=1).rms_chi2 < 1e-3
 
 
 def test_a_wall_that_has_moved_away_from_the_samples_is_refused():

@@ -10,7 +10,7 @@ from cobaya.model import Model
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError, blaming
-from ..internals import model_being_built
+from ..internals import model_being_built, record_option
 from ..physics.sources import OutOfRange
 from ..physics.systematics.stages import Effect
 from ..physics.windows import Windows
@@ -24,7 +24,7 @@ from . import densities
 from .base import BandPowerLikelihood, ending_the_run
 from .nonlinear import check_feedback
 from .nuisance import Nuisances, published_priors
-from .own_systematics import own_systematics
+from .own_systematics import as_recorded, own_systematics
 from .parameters import chi2_name, input_ranges, renew_in_post, unclaimed_inputs
 from .spectra import Spectra, check_merged_redshifts, rerun_theory, route_densities
 from .stored import survey_of_block
@@ -152,6 +152,7 @@ class LensingLikelihood(BandPowerLikelihood):
         with ending_the_run(self.log):
             if model := model_being_built():
                 self._nuisances.check_names(unclaimed_inputs(model))
+                record_option(model, self, "systematics", as_recorded(self.systematics))
                 fixed = model.parameterization.constant_params()
                 theories = model.theory.values()
                 self._theory_has_loops = any(hasattr(x, "get_one_loop") for x in theories)

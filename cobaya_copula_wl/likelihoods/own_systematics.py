@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_args
@@ -20,11 +21,29 @@ def own_systematics(given: Any, python_path: str | None) -> list[Systematic]:
     """
     if given is None:
         return []
+    if isinstance(given, partial):  # from `as_recorded`
+        given = given()
     systematics = []
-    for entry in given if isinstance(given, list | tuple) else [given]:
+    for entry in _entries(given):
         with blaming(f"systematics: {getattr(entry, '__name__', entry)}"):
             systematics.append(_checked(_built(entry, python_path)))
     return systematics
+
+
+def as_recorded(given: Any) -> Any:
+    """The option in a form that a chain's record can hold.
+
+    YAML cannot hold classes or instances. Cobaya pickles an input that has one, but it looks only
+    for functions, and not inside lists. So the entries become a function that returns them.
+    """
+    if given is None or isinstance(given, partial):
+        return given
+    entries = _entries(given)
+    return given if all(isinstance(entry, str) for entry in entries) else partial(list, entries)
+
+
+def _entries(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _built(entry: Any, python_path: str | None) -> Any:
