@@ -93,9 +93,8 @@ def _data_table(
     own = {name: values[places] for name, values in columns.items()}
     if np.array_equal(own["ANGLEMIN"], own["ANGLEMAX"]):
         del own["ANGLEMIN"], own["ANGLEMAX"]
-    angles = {"cl": (), "cosebis": ("ANGLEMIN", "ANGLEMAX")}.get(
-        statistic, ("ANG", "ANGLEMIN", "ANGLEMAX")
-    )
+    # The mode of COSEBIs too, as in KiDS's files: CosmoSIS gives the edges the unit of ANG.
+    angles = () if statistic == "cl" else ("ANG", "ANGLEMIN", "ANGLEMAX")
     name, first, second = _TABLES[statistic]
     cards: dict[str, Any] = {"2PTDATA": True} if kept else {CUT_KEY: name}
     cards |= {"QUANT1": first, "QUANT2": second, "KERNEL_1": _SOURCES, "KERNEL_2": _SOURCES}
