@@ -159,6 +159,30 @@ def test_a_sacc_file_of_spectra_and_xi_gives_the_spectra_unless_told_otherwise()
     assert load_survey("b.sacc", statistics=["xi_plus", "cl"]).rows.statistics == ("cl", "xi_plus")
 
 
+def test_sacc_files_of_others_give_their_angles_by_windows_or_by_tags():
+    def write(xi_tags, cosebi_tracer="a"):
+        file = sacc.Sacc()
+        for name in "ab":
+            file.add_tracer("NZ", name, Z, bump(0.9))
+        file.add_data_point("galaxy_shear_xi_plus", ("a", "a"), 9e-6, theta=7.0, **xi_tags)
+        file.add_data_point("galaxy_shear_cosebi_ee", (cosebi_tracer,) * 2, 2e-10, n=1)
+        file.add_covariance(np.diag([1e-12, 1e-20]))
+        file.save_fits("a.sacc", overwrite=True)
+        return "a.sacc"
+
+    for tags in ({"window": sacc.LogTopHatWindow(5, 10)}, {"theta_min": 5, "theta_max": 10}):
+        rows = load_survey(write(tags)).rows
+        assert np.c_[rows.low, rows.centre, rows.high].tolist() == [[5, 7, 10]]
+    rows = load_survey("a.sacc", statistics="all", cosebis_range=[2, 300]).rows
+    assert rows.high.tolist() == [10, 300]
+    with pytest.raises(InputError, match="does not record the angular range"):
+        load_survey("a.sacc", statistics="cosebis")
+    with pytest.raises(InputError, match="no top hat"):
+        load_survey(write({"window": sacc.Window(np.arange(5.0, 10), np.ones(5))}))
+    with pytest.raises(InputError, match=r"\[xi_plus\]` for a, or .*\[cosebis\]` for b"):
+        load_survey(write({}, "b"))
+
+
 def test_halo_masses_follow_their_tracers_in_sacc():
     survey = mixed()
     file = sacc.Sacc.load_fits(str(save_survey(survey, "a.sacc")))

@@ -279,6 +279,9 @@ def test_a_bad_covariance_or_a_damaged_file_is_refused():
         with pytest.raises(InputError, match=cause):
             load_survey(write(data_set(), covariance=covariance))
     whole = Path(write(data_set())).read_bytes()
+    Path("card.fits").write_bytes(whole.replace(b"PCOUNT  =", b"COMMENT  "))
+    with pytest.raises(InputError, match=r"card\.fits: not a readable FITS"):
+        load_survey("card.fits")
     for size, cause in (
         (-2000, "not a readable FITS"),
         (-4000, "not a readable FITS"),

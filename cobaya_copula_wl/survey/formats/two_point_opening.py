@@ -46,7 +46,11 @@ def is_two_point(path: Path) -> bool:
     """Whether this is a FITS file, gzipped or not, with a data set in CosmoSIS's format."""
     fits = import_extra("astropy.io.fits", "sacc")
     try:
-        with warnings.catch_warnings(action="ignore"), fits.open(path) as file:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as raw,
+            fits.open(raw) as file,
+        ):
             for hdu in file:
                 if "SACCTYPE" in hdu.header or "SACCFVER" in hdu.header:
                     return False
@@ -65,16 +69,17 @@ def open_extensions(path: Path) -> Iterator[dict[str, Any]]:
         with warnings.catch_warnings(action="ignore"):
             # Otherwise astropy drops the extensions from the damage on.
             warnings.filterwarnings("error", "File may have been truncated|Error validating header")
-            with fits.open(path) as file:
+            with path.open("rb") as raw, fits.open(raw) as file:
                 extensions: dict[str, Any] = {}
                 for hdu in file[1:]:
                     if extensions.setdefault(hdu.name.lower(), hdu) is not hdu and hdu.name:
                         raise InputError(f"two extensions are named {hdu.name}")
                 yield extensions
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (OSError, EOFError, TypeError, ValueError, Warning, fits.VerifyError) as error:
-        raise InputError(f"not a readable FITS file ({' '.join(str(error).split())})") from None
+    except Exception as error:  # astropy reads as late as it can, and raises many kinds
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        raise InputError(f"not a readable FITS file ({cause})") from None
 
 
 def column(hdu: Any, name: str) -> Array | None:

@@ -105,7 +105,7 @@ def _joined_columns(
 
 def _check_quantities(tables: dict[DataSet, Any], statistics: Any) -> None:
     """What cannot be told from shear is left out only if the user says what to read."""
-    for hdu in tables.values() if statistics in (None, "all") else ():
+    for hdu in tables.values() if statistics in (None, "all", ["all"]) else ():
         if unknown := opening.unknown_quantities(hdu):
             raise InputError(
                 f"{hdu.name} correlates the unknown quantity {unknown[0]!r}. To read the other "
