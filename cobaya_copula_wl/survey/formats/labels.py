@@ -21,11 +21,11 @@ def listed(labels: Sequence[str]) -> str:
     return ", ".join([*labels[:_SHOWN], "..."] if len(labels) > _SHOWN else labels)
 
 
-def label_order(labels: Sequence[str], source: object, bands: Rows | None = None) -> Array:
+def label_order(labels: Sequence[str], source: object, rows: Rows | None = None) -> Array:
     """The positions, among `labels`, of the first, second, ... item.
 
     Labels that count the items from 0 or 1, like `w_2 w_1`, set the order. Labels with other
-    numbers, like `cl_1_2_ell300`, must run as the rows of `bands` do, or without those must rise.
+    numbers, like `cl_1_2_ell300`, must run as `rows` do, or without those must rise.
     Labels with no number say nothing. `source` is the file, for the log.
     """
     as_given = np.arange(len(labels))
@@ -37,9 +37,9 @@ def label_order(labels: Sequence[str], source: object, bands: Rows | None = None
             if (order != as_given).any():
                 log.info("%s: putting %s in the order of their numbers", source, listed(labels))
             return order
-        if bands is None and numbers == sorted(numbers):
+        if rows is None and numbers == sorted(numbers):
             return as_given
-        if bands is not None and all(_runs_as_rows(field, bands) for field in fields):
+        if rows is not None and all(_runs_as_rows(field, rows) for field in fields):
             return as_given
     raise InputError(
         f"its labels {listed(labels)} do not run in the order expected of them, or are not "
@@ -47,16 +47,16 @@ def label_order(labels: Sequence[str], source: object, bands: Rows | None = None
     )
 
 
-def _runs_as_rows(field: Array, bands: Rows) -> bool:
-    """Whether numbers name the rows' pairs of bins, as 12 does, or follow their bands or bins."""
-    band, low, high = bands.keys.T
-    for first, second in ((bands.bin1, bands.bin2), (low, high), (high, low)):
+def _runs_as_rows(field: Array, rows: Rows) -> bool:
+    """Whether numbers name the rows' pairs of bins, as 12 does, or follow their scales or bins."""
+    group, low, high = rows.keys.T
+    for first, second in ((rows.bin1, rows.bin2), (low, high), (high, low)):
         if any(np.array_equal(field, 10 * first + second + offset) for offset in (0, 11)):
             return True
-    meanings = [band, bands.bin1, bands.bin2, low, high]
+    meanings = [group, rows.bin1, rows.bin2, low, high]
     if (np.diff(np.unique(field)) == 1).all():  # they may count the rows, or the pairs
         _, start, pair = np.unique(np.c_[low, high], axis=0, return_index=True, return_inverse=True)
-        meanings += [np.arange(len(bands)), start[pair]]
+        meanings += [np.arange(len(rows)), start[pair]]
     ranks = _ranks(field)
     return any(np.array_equal(ranks, _ranks(meaning)) for meaning in meanings)
 

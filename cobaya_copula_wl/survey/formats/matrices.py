@@ -24,22 +24,22 @@ _BIN = r"(source_|tomo_|z_?)?bin|source"
 _SYMMETRY = 1e-4  # a matrix printed with five digits is symmetric to this
 
 
-def read_covariance(path: Path, bands: Rows) -> Array:
-    """The covariance of the rows of `bands`, from a square matrix or from rows of i, j, value."""
-    n = len(bands)
+def read_covariance(path: Path, rows: Rows) -> Array:
+    """The covariance of `rows`, from a square matrix or from rows of i, j, value."""
+    n = len(rows)
     table = read_table(path, max_rows=max(n * n + 1, MAX_POINTS))
     with blaming(path.absolute()):
         if (entries := _entries(table)) is not None:
             covariance = _from_entries(entries, n, path)
         else:
-            covariance = _square(_with_labels(table, n, n, path), bands, path)
-        return check_covariance(covariance, bands)
+            covariance = _square(_with_labels(table, n, n, path), rows, path)
+        return check_covariance(covariance, rows)
 
 
-def read_realisations(path: Path, n_points: int, bands: Rows | None = None) -> Array:
+def read_realisations(path: Path, n_points: int, rows: Rows | None = None) -> Array:
     """Simulated data vectors, realisations by `n_points`.
 
-    Labels of the columns that name bins or multipoles are checked against `bands`, if given.
+    Labels of the columns that name bins or multipoles are checked against `rows`, if given.
     """
     table = _with_labels(read_table(path), None, n_points, path)
     with blaming(path.absolute()):
@@ -50,7 +50,7 @@ def read_realisations(path: Path, n_points: int, bands: Rows | None = None) -> A
             )
         if not table.names:
             return table.values
-        return table.values[:, label_order(table.names, path, bands)]
+        return table.values[:, label_order(table.names, path, rows)]
 
 
 def read_shift_modes(path: Path, n_bins: int) -> Array:
@@ -105,22 +105,22 @@ def _as_labels(values: Array) -> list[str]:
     return [f"{x:.0f}" for x in values]
 
 
-def _square(table: Table, bands: Rows, path: Path) -> Array:
+def _square(table: Table, rows: Rows, path: Path) -> Array:
     """The matrix, with its rows and columns in the order of their labels."""
     values = table.values
-    if values.shape != (len(bands), len(bands)):
+    if values.shape != (len(rows), len(rows)):
         return values
-    rows, columns = (
-        label_order(labels, path, bands) if labels else np.arange(len(bands))
+    down, across = (
+        label_order(labels, path, rows) if labels else np.arange(len(rows))
         for labels in (table.row_labels, table.names)
     )
-    moved = [order for order in (rows, columns) if (np.diff(order) != 1).any()]
+    moved = [order for order in (down, across) if (np.diff(order) != 1).any()]
     if not moved:
         return values
     # A symmetric matrix has its rows in the order of its columns, whatever pandas numbered them.
     if len(moved) == 1 and np.allclose(values, values.T, rtol=_SYMMETRY, atol=0):
-        rows = columns = moved[0]
-    return values[np.ix_(rows, columns)]
+        down = across = moved[0]
+    return values[np.ix_(down, across)]
 
 
 def _entries(table: Table) -> Array | None:
