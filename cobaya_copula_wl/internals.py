@@ -131,6 +131,13 @@ def record_option(model: Model, likelihood: Theory, option: str, value: Any) -> 
     model._updated_info["likelihood"][likelihood.get_name()][option] = value
 
 
+def label_by_default(model: Model, labels: Mapping[str, str]) -> None:
+    """Give these parameters their LaTeX labels, for plots and a chain, unless the input has."""
+    for name, label in labels.items():
+        for infos in (model.parameterization._infos, model._updated_info["params"]):
+            infos[name].setdefault("latex", label)
+
+
 def forget_results(component: Theory) -> None:
     """Empty a component's cache, so that it computes again at points that it has seen."""
     component._states.clear()

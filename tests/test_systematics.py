@@ -196,6 +196,7 @@ def test_the_manuals_effect_is_fast_behind_fast_camb(real_runs):
         predicted.append(like.band_powers())
     np.testing.assert_allclose(predicted[1], 0.9 * predicted[0], rtol=1e-6)
     assert len(real_runs) == trained
+    assert model.parameterization.labels()["wl_S"] == model.info()["params"]["wl_S"]["latex"] == "S"
     assert model.get_param_blocking_for_sampler()[0][-1][-1] == "wl_S"
 
 

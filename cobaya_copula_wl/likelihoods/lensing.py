@@ -10,7 +10,7 @@ from cobaya.model import Model
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError, blaming
-from ..internals import model_being_built, record_option
+from ..internals import label_by_default, model_being_built, record_option
 from ..physics.sources import OutOfRange
 from ..physics.systematics.stages import Effect
 from ..physics.windows import Windows
@@ -153,6 +153,7 @@ class LensingLikelihood(BandPowerLikelihood):
             if model := model_being_built():
                 self._nuisances.check_names(unclaimed_inputs(model))
                 record_option(model, self, "systematics", as_recorded(self.systematics))
+                label_by_default(model, self._nuisances.labels(model.prior.params))
                 fixed = model.parameterization.constant_params()
                 theories = model.theory.values()
                 self._theory_has_loops = any(hasattr(x, "get_one_loop") for x in theories)

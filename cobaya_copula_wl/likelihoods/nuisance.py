@@ -72,6 +72,13 @@ class Nuisances:
         moved = {name for name in given if fixed.get(name) != self.parameters[name].neutral}
         return [x for x in self._built_in if not moved.isdisjoint(x.parameters)] + self._own
 
+    def labels(self, sampled: Iterable[str]) -> dict[str, str]:
+        """The LaTeX of those that are ours. It names a prefix other than the usual one."""
+        survey = "".join(filter(str.isalnum, self._prefix))
+        mark = "" if survey in ("", "wl") else rf"\;(\mathrm{{{survey}}})"
+        ours = {name: self.parameters[name].label for name in sampled if name in self.parameters}
+        return {name: label + mark for name, label in ours.items() if label}
+
     def check_names(self, unclaimed: Iterable[str]) -> None:
         """Refuse a parameter that has our prefix, and that nothing in the model uses."""
         if self._prefix:
