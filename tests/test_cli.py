@@ -75,7 +75,7 @@ def test_help_imports_nothing_heavy():
         ("neyman run.yaml wl_m --toys 20", "too few"),
         ("mock run.yaml a", "is a folder"),
         ("forecast run.yaml out", "unknown key"),
-        ("forecast run.yaml out.txt", "as .yaml, .sacc, .fits or .hdf5"),
+        ("forecast run.yaml out.txt", "a folder, or as .yaml, .yml, .sacc, .fits"),
         ("convert nothing b.sacc", "unknown built-in survey"),
         ("calibrate gone.npy --data a/bands.txt --sources a/nz.txt --noise 0 -o b", "gone.npy"),
         ("verify nowhere", "no chain at nowhere"),

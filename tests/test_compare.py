@@ -109,7 +109,8 @@ def test_only_gaussian_priors_and_another_sampler(caplog, monkeypatch):
     # The prior is far narrower than the likelihood, so it is the posterior under either density.
     for run in result.runs.values():
         assert run.parameters["wl_m"].sigma == pytest.approx(1e-4, rel=0.25)
-    assert (result.matters, result.runs["copula"].mocks_fitted, len(built)) == (False, 10, 2)
+    # One model shows the statistics and computes nothing. Each density then has one.
+    assert (result.matters, result.runs["copula"].mocks_fitted, len(built)) == (False, 10, 3)
     assert json.loads(Path("out/summary.json").read_text())["matters"] is False
 
 

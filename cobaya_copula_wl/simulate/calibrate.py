@@ -126,6 +126,8 @@ def calibrate(
         raise InputError(
             "the seed has no effect: only `--simulated-noise add` draws random numbers"
         )
+    if side is None and (bands is not None or any(map(_is_maps, paths))):
+        raise InputError("for maps, give their side in degrees. Tables take no `bands`.")
     # The data come first, so that a fault in them is found before the long work.
     measured = None if is_map else read_band_powers(data, sources.n_bins)
     if measured and not measured[0].is_band.all():
@@ -141,8 +143,6 @@ def calibrate(
         )
 
     if side is None:
-        if any(path.is_dir() or ".fit" in path.name.lower() for path in paths) or bands is not None:
-            raise InputError("for maps, give their side in degrees. Tables take no `bands`.")
         assert measured is not None
         with blaming(data.absolute()):
             check_bins_are_used(measured[0], sources.n_bins)
@@ -196,6 +196,10 @@ def calibrate(
         log.info("%s: the mean of the simulations replaces its column `fiducial`", data)
     gains, lead = held_out_gains(survey)
     return Calibration(survey, len(realisations), gains, best_density(gains, lead), lead)
+
+
+def _is_maps(path: Path) -> bool:
+    return path.is_dir() or ".fit" in path.name.lower()
 
 
 def _noun(rows: Rows) -> str:
