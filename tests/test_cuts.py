@@ -91,6 +91,16 @@ def test_bad_settings_are_refused(options, message):
         load_survey(mixed_survey("xi_plus", "xi_minus"), **options)
 
 
+def test_the_cuts_of_both_correlations_serve_for_one_of_a_file():
+    path = save_survey(mixed_survey(), "2pt.fits", format="cosmosis")
+    cuts = [{"statistic": name, "theta_min": THETA[1]} for name in ("xi_plus", "xi_minus")]
+    survey = load_survey(path, statistics="xi_plus", cuts=cuts)
+    assert survey.rows.statistics == ("xi_plus",)
+    assert survey.kept.sum() == 3 * (len(THETA) - 1)
+    with pytest.raises(InputError, match="names no row"):
+        load_survey(path, statistics="cosebis", cuts=cuts)
+
+
 def test_what_a_survey_has_cut_cannot_be_asked_for():
     survey = with_options(mixed_survey(), {"statistics": "cosebis", "cuts": [{"n_max": 2}]})
     for options, message in (

@@ -10,7 +10,8 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError
 
-STATISTICS = ("cl", "xi_plus", "xi_minus", "cosebis")
+CORRELATIONS = ("xi_plus", "xi_minus")
+STATISTICS = ("cl", *CORRELATIONS, "cosebis")
 """Band powers, the two shear correlation functions, and the E modes of COSEBIs."""
 
 CUT_SLACK = 1e-3

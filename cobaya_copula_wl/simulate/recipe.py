@@ -14,7 +14,7 @@ from ..memory import require_memory
 from ..physics.correlations import Sky
 from ..physics.cosebis import MAX_MODES
 from ..physics.covariance import FULL_SKY_DEG2
-from ..physics.rows import STATISTICS
+from ..physics.rows import CORRELATIONS, STATISTICS
 from ..physics.sources import Sources
 from ..physics.tracers import Field, Tracer
 from ..survey.formats.source_table import read_sources
@@ -22,16 +22,15 @@ from ..survey.limits import MAX_POINTS, MIN_ANGLE
 from ..survey.options import band_edges, noise_levels
 from ..survey.selection import named_statistics
 
-_XI = ("xi_plus", "xi_minus")
-_ANGULAR = (*_XI, "cosebis")
+_ANGULAR = (*CORRELATIONS, "cosebis")
 # The keys that only some statistics use.
 _USED_BY = {
     "bands": ("cl",),
     "theta_min": _ANGULAR,
     "theta_max": _ANGULAR,
-    "theta_bins": _XI,
+    "theta_bins": CORRELATIONS,
     "cosebi_modes": ("cosebis",),
-    "sky": _XI,
+    "sky": CORRELATIONS,
 }
 REQUIRED = ("area", "sources", "shape_noise", "cosmology")
 KEYS = (*REQUIRED, "statistics", *_USED_BY, "cuts", "field", "modes", "patch_area", "k_max")
@@ -116,7 +115,7 @@ def read_recipe(given: Mapping[str, Any], folder: Path) -> Recipe:
     cosebi_modes = 0
     if "cl" in statistics:
         ell_edges = band_edges(_needed(given, "bands", "cl"))
-    if correlations := [name for name in statistics if name in _XI]:
+    if correlations := [name for name in statistics if name in CORRELATIONS]:
         theta_edges = _theta_edges(given, correlations[0], area, "cosebis" in statistics)
     if "cosebis" in statistics:
         cosebi_range, cosebi_modes = _cosebis(given, area)

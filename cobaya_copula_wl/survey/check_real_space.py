@@ -11,12 +11,12 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError
 from ..physics.correlations import ARCMINUTE, windows_of
+from ..physics.rows import CORRELATIONS
 from ..physics.windows import Windows
 from .evidence import depths, middle, rough_spectrum, rough_strength
 from .limits import MIN_ANGLE
 from .record import Rows, Survey
 
-_XI = ("xi_plus", "xi_minus")
 # The median values and errors of DES and KiDS are 0.1 to 1.2 times the rough signal, and the noise
 # of one sparse square degree about 50. The usual slips, 1e4 and arcmin^2 for rad^2, lie beyond.
 _FAR = 500.0
@@ -47,7 +47,7 @@ _FEWEST_BENDS = 12
 def check_real_space_units(survey: Survey) -> None:
     """Refuse kept values or errors of a size that no survey has."""
     rows = survey.rows
-    for statistic in (*_XI, "cosebis"):
+    for statistic in (*CORRELATIONS, "cosebis"):
         own = np.flatnonzero(survey.kept & (rows.statistic == statistic))
         if not len(own):
             continue
@@ -158,7 +158,7 @@ def _rough_xi_table(statistic: str) -> tuple[Array, Array]:
 
 def check_real_space_order(survey: Survey) -> None:
     """Refuse a covariance that nests statistics, pairs and scales otherwise than the rows do."""
-    for names in (_XI, ("cosebis",)):
+    for names in (CORRELATIONS, ("cosebis",)):
         own = np.flatnonzero(np.isin(survey.rows.statistic, names))
         if not survey.kept[own].any():
             continue

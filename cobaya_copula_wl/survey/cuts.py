@@ -10,6 +10,7 @@ import numpy as np
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError, blaming
+from ..physics.rows import CORRELATIONS
 from .cuts_ini import limits_of_ini
 from .record import CUT_SLACK, Survey
 from .scale_limits import ROUNDING, Limit
@@ -19,7 +20,7 @@ from .selection import named_statistics, selected_rows, source_bins
 # none, as in CosmoSIS, because published limits can lie within 0.1% of a bin's angle.
 _SCALES = {
     "ell": (("cl",), CUT_SLACK),
-    "theta": (("xi_plus", "xi_minus"), ROUNDING),
+    "theta": (CORRELATIONS, ROUNDING),
     "n": (("cosebis",), ROUNDING),
 }
 _LIMITS = tuple(f"{scale}_{end}" for scale in _SCALES for end in ("min", "max"))
@@ -40,7 +41,7 @@ def with_cuts(survey: Survey, options: Mapping[str, Any], folder: Path = Path())
             limits += limits_of_ini(path, survey)
     elif isinstance(cuts, list):
         for entry in cuts:
-            limits += _limits_of_entry(survey, entry)
+            limits += _limits_of_entry(survey, entry, options.get("statistics") is not None)
     else:
         raise InputError(
             "cuts must be a list, like [{bins: [1, 2], ell_max: 1000}], or a CosmoSIS .ini file"
@@ -54,15 +55,20 @@ def with_cuts(survey: Survey, options: Mapping[str, Any], folder: Path = Path())
     return replace(survey, kept=kept)
 
 
-def _limits_of_entry(survey: Survey, entry: Any) -> list[Limit]:
+def _limits_of_entry(survey: Survey, entry: Any, is_chosen: bool) -> list[Limit]:
+    """`is_chosen` says that `statistics` was given, and so a file may have been read in part."""
     cut = settings.mapping(entry, "a cut", ("statistic", "bins", *_LIMITS))
     rows, applies, whose = survey.rows, np.ones(len(survey.rows), dtype=bool), []
     if names := named_statistics(cut.get("statistic")):
-        for name in names:
-            if name not in rows.statistics:
-                raise InputError(
-                    f"the cut {cut} names no row: the survey has {', '.join(rows.statistics)}"
-                )
+        have = set(rows.statistics)
+        missing = set(names) - have
+        # The published cuts of xi+ and xi- serve as they are for either alone.
+        if missing and not (is_chosen and missing < set(CORRELATIONS) <= missing | have):
+            raise InputError(
+                f"the cut {cut} names no row: the survey has {', '.join(rows.statistics)}"
+            )
+        if missing == set(names):
+            return []
         applies &= np.isin(rows.statistic, names)
         whose.append(" and ".join(names))
     if "bins" in cut:

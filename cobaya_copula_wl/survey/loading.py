@@ -51,7 +51,8 @@ def load_survey(
         survey = DOWNLOADED[survey](Download(survey, packages_path))
     elif not isinstance(survey, Survey):
         survey = _read_file(survey, options)
-        options = options | {"statistics": None}  # the reader has chosen them
+        if options.get("statistics") is not None:
+            options = options | {"statistics": "all"}  # of those that the reader has chosen
     with blaming(survey.name):
         check_cosebis_range(survey.rows, options.get("cosebis_range"))
         return check_survey(with_options(survey, options))

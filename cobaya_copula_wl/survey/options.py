@@ -12,6 +12,7 @@ from .. import settings
 from ..arrays import Array
 from ..errors import InputError
 from ..physics.correlations import Angles, Sky
+from ..physics.rows import CORRELATIONS
 from ..physics.windows import Windows
 from .cuts import with_cuts
 from .formats.band_table import kept_rows
@@ -84,7 +85,7 @@ def with_options(survey: Survey, options: Mapping[str, Any], folder: Path = Path
 def _with_geometry(survey: Survey, options: Mapping[str, Any]) -> Survey:
     """Apply `sky` and `angles`. Each must act on some row, or be true of them all."""
     rows = survey.rows
-    is_xi = np.isin(rows.statistic, ("xi_plus", "xi_minus"))
+    is_xi = np.isin(rows.statistic, CORRELATIONS)
     if options.get("sky") is not None:
         sky = settings.choice(options["sky"], "sky", get_args(Sky))
         if sky == "flat" and rows.is_band.all():

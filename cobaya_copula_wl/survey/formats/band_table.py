@@ -10,12 +10,12 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import InputError, blaming, check_known
-from ...physics.rows import STATISTICS
+from ...physics.rows import CORRELATIONS, STATISTICS
 from ..checks import check_bands
 from ..record import MAX_POINTS, Rows
 from . import row_columns
 from .labels import listed
-from .row_columns import ARCMINUTES, CORRELATIONS
+from .row_columns import ARCMINUTES
 from .tables import Table, read_table
 
 log = logging.getLogger(__name__)

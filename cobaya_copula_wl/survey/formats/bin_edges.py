@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ...arrays import Array
-from ...physics.rows import Rows
-from .row_columns import CORRELATIONS
+from ...physics.rows import CORRELATIONS, Rows
 
 log = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import InputError, check_known
-from ...physics.rows import STATISTICS
+from ...physics.rows import CORRELATIONS, STATISTICS
 from ..selection import NOT_MODELLED
 
 log = logging.getLogger(__name__)
 
-DESCRIPTIONS = (("cl",), ("xi_plus", "xi_minus"), ("cosebis",))
+DESCRIPTIONS = (("cl",), CORRELATIONS, ("cosebis",))
 """Each of these describes the whole of the shear, so two of them count it twice."""
 
 

@@ -15,7 +15,6 @@ from ...physics.windows import Windows
 
 log = logging.getLogger(__name__)
 
-CORRELATIONS = ("xi_plus", "xi_minus")
 ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1.0, "deg": 60.0, "rad": 60 * 180 / np.pi}
 """The size of each unit of angle."""
 

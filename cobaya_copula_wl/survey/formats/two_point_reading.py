@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import InputError, blaming
-from ...physics.rows import Rows
+from ...physics.rows import CORRELATIONS, Rows
 from ...physics.sources import Sources
 from ...physics.windows import Windows
 from ..checks import check_sources
@@ -66,7 +66,7 @@ def read_two_point(
             log.info("%s: it has no extension %s, so n(z) is %s.", path, kernel, table.name)
         with blaming(table.name):
             sources = _sources(table, rows, path)
-        xi = [x for x in chosen if x.statistic in row_columns.CORRELATIONS]
+        xi = [x for x in chosen if x.statistic in CORRELATIONS]
         units = {str(x.statistic): _unit(tables[x], "ANG") for x in xi}
         survey = Survey(
             name=str(path),

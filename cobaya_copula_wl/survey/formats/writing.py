@@ -9,13 +9,13 @@ import yaml
 
 from ...arrays import Array
 from ...atomic import refuse_overwrite, replacing
-from ...physics.rows import STATISTICS
+from ...physics.rows import CORRELATIONS, STATISTICS
 from ...physics.sources import Sources
 from ..record import Rows, Survey
 from .band_table import PSF_COLUMNS
 from .data_sets import counts_shear_twice
 from .data_table import has_top_hats
-from .row_columns import CORRELATIONS, rows_of_columns
+from .row_columns import rows_of_columns
 
 _LARGEST_TEXT = 50_000  # numbers; a larger matrix is written as .npy
 # Other codes see a source plane as a Gaussian n(z) of this width, too narrow to change C_ell.
