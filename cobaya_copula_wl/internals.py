@@ -132,10 +132,12 @@ def record_option(model: Model, likelihood: Theory, option: str, value: Any) -> 
 
 
 def label_by_default(model: Model, labels: Mapping[str, str]) -> None:
-    """Give these parameters their LaTeX labels, for plots and a chain, unless the input has."""
+    """Give these parameters their LaTeX labels in the model, unless the input has.
+
+    They stay out of a chain's record: Cobaya would not resume an input that lacks them.
+    """
     for name, label in labels.items():
-        for infos in (model.parameterization._infos, model._updated_info["params"]):
-            infos[name].setdefault("latex", label)
+        model.parameterization._infos[name].setdefault("latex", label)
 
 
 def forget_results(component: Theory) -> None:

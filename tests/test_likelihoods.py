@@ -349,6 +349,7 @@ def test_data_that_the_copula_cannot_take_stop_at_start_up():
         ({"wl_A_IA": 1}, r"needs a table of n\(z\)"),
         ({"wl_dz_1": {"prior": {"min": -1, "max": 1}}}, "between -0.5 and 0.5"),
         ({"wl_m_2": 0.1}, "wl_m_2"),
+        ({"wl_c": 1e-4}, "acts on xi_plus alone"),
     ],
 )
 def test_bad_nuisance_parameters_stop_at_start_up(params, message):

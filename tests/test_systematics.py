@@ -8,6 +8,7 @@ import numpy as np
 import pyccl as ccl
 import pytest
 from ccl_reference import Universe, random_cosmology, tomographic_sources
+from cobaya import run
 from cobaya.log import LoggedError
 from helpers import (
     COSMOLOGY,
@@ -16,6 +17,7 @@ from helpers import (
     QUICK_CAMB,
     ROOT,
     Z,
+    amplitude_input,
     bump,
     free,
     many,
@@ -196,11 +198,22 @@ def test_the_manuals_effect_is_fast_behind_fast_camb(real_runs):
         predicted.append(like.band_powers())
     np.testing.assert_allclose(predicted[1], 0.9 * predicted[0], rtol=1e-6)
     assert len(real_runs) == trained
-    assert model.parameterization.labels()["wl_S"] == model.info()["params"]["wl_S"]["latex"] == "S"
+    assert model.parameterization.labels()["wl_S"] == "S"
     assert model.get_param_blocking_for_sampler()[0][-1][-1] == "wl_S"
 
 
+def test_a_chain_resumes_with_a_users_effect_and_no_labels():
+    params = free("wl_m", "wl_Sigma")
+    options = {"k_max": 1, "systematics": ["test_systematics.Gravity"]}
+    info = amplitude_input("sato2010_25deg2", GAUSSIAN, params, **options) | {"output": "a"}
+    for samples in (20, 40):
+        sampler = {"mcmc": {"max_samples": samples, "seed": 1, "measure_speeds": False}}
+        run(info | {"sampler": sampler}, resume=True, debug=40)
+    assert len(np.loadtxt("a.1.txt")) == 40
+
+
 EFFECT = """
+from dataclasses import replace
 from cobaya_copula_wl import Parameter, Systematic
 class Effect(Systematic):
     stage = "data"
@@ -221,12 +234,15 @@ class Effect(Systematic):
         ("(0, 1)", "(0, 0.2)", "wl_f must stay between 0 and 0.2"),
         ("parameters = {", 'needs = "linear"; parameters = {', "must be a list"),
         ("return data", "data.rows.centre[:] *= 2", "read-only"),
+        ("return data", "return replace(data, value=[1, 2])", r"value has the shape \(2,\), .*18"),
+        ("return data", "return replace(data, value=float('nan'))", "gave NaN in value"),
+        ("return data", "return replace(data, index=0)", "may replace only value, not index"),
         ("return data", "return data.value", "must return a Data"),
         ("return data", "return data.value[99]", "Effect failed at .*IndexError"),
     ],
 )
 def test_a_faulty_effect_ends_the_run(old, new, message, tmp_path):
-    """Cobaya by itself would take the last three for points of no probability."""
+    """Cobaya by itself would take errors in `apply` for points of no probability."""
     Path(f"{tmp_path.name}.py").write_text(EFFECT.replace(old, new))
     block = {"survey": xi_survey(), "k_max": 1, "systematics": [f"{tmp_path.name}.Effect"]}
     with pytest.raises(LoggedError, match=message):

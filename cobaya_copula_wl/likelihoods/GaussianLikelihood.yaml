@@ -1,5 +1,7 @@
-# The path of a survey file or a SACC file, or a built-in survey: sato2010_25deg2,
-# sato2010_2000deg2, lsst_y1, hsc_y1 or kids1000.
+# The path of a survey file, a SACC file or a CosmoSIS two-point file. Or a built-in survey:
+#   band powers: sato2010_25deg2, sato2010_2000deg2, lsst_y1, hsc_y1, kids1000
+#   xi+/- or COSEBIs, for the Gaussian only: kids1000_xipm, kids1000_cosebis, kids_legacy,
+#   des_y1_shear, des_y3_joint, kids1000_joint
 survey:
 # A table of band powers, such as `copula-wl mock` writes, to replace the survey's measured values.
 data:

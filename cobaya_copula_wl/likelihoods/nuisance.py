@@ -36,13 +36,12 @@ def built_in_systematics(survey: Survey) -> list[Systematic]:
         shear_bias.BinCalibration(),
         baryons.NonlinearAmplitude(),
         photo_z.Shifts(),
+        shear_bias.ConstantShear(),
     ]
     if survey.shift_modes is not None:
         offered.append(photo_z.ShiftModes(survey.shift_modes))
     if survey.sources.n is not None:
         offered.append(photo_z.Stretches())
-    if survey.rows.is_xi_plus.any():
-        offered.append(shear_bias.ConstantShear())
     if survey.psf is not None:
         offered.append(shear_bias.PsfLeakage(survey.psf))
     return offered
@@ -56,10 +55,9 @@ class Nuisances:
 
     def __init__(self, survey: Survey, own: Sequence[Systematic], prefix: str) -> None:
         self._survey, self._prefix = survey, prefix
-        self._built_in, self._own = (
-            [Effect(systematic, prefix, survey.sources.n_bins) for systematic in systematics]
-            for systematics in (built_in_systematics(survey), own)
-        )
+        n_bins = survey.sources.n_bins
+        self._built_in = [Effect(x, prefix, n_bins) for x in built_in_systematics(survey)]
+        self._own = [Effect(x, prefix, n_bins, is_users=True) for x in own]
         self.parameters: dict[str, Parameter] = {}
         for effect in self._built_in + self._own:
             for name, parameter in effect.parameters.items():
@@ -94,6 +92,8 @@ class Nuisances:
             least, most = self.parameters[name].limits
             if low < least or high > most:
                 raise InputError(f"{name} must stay between {least:g} and {most:g}")
+        if any(ranges.get(c := f"{self._prefix}c", ())) and not self._survey.rows.is_xi_plus.any():
+            raise InputError(f"{c} has no effect: it acts on xi_plus alone, which the survey lacks")
         self._check_alignments(ranges, model)
         self._check_shift_modes(ranges)
 

@@ -1,7 +1,7 @@
 """How much each redshift contributes to a bin's field, by lensing and by alignments."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ class Kernels:
     torque: Array | float = 0.0  # the amplitude A_2 of tidal torquing
     calibration: Array | float = 1.0  # multiplies the whole field
     own_lensing: Array | float = 0.0  # GI of a bin with itself is multiplied by 1 plus this
+
+    def replaceable(self) -> dict[str, tuple[int, ...]]:
+        """The fields that a systematic may replace, and the shapes that they must fit."""
+        return {field.name: self.lensing.shape for field in fields(self) if field.name != "z"}
 
 
 class Terms(NamedTuple):

@@ -122,10 +122,7 @@ class Model:
         if not self._on_data.members:
             return signal
         data = Data(self._rows, self._index, signal)
-        value = self._on_data.apply(data, self._on_data.values(params)).value
-        if np.shape(value) != signal.shape:
-            raise InputError(f"a systematic must return one value for each of {len(signal)} rows")
-        return value
+        return self._on_data.apply(data, self._on_data.values(params)).value
 
     def check_alignments(self) -> None:
         """Refuse intrinsic alignments for a bin that the grid cannot resolve."""

@@ -24,6 +24,10 @@ class Power:
     h: float
     omega_m: float
 
+    def replaceable(self) -> dict[str, tuple[int, ...]]:
+        """The fields that a systematic may replace, and the shapes that they must fit."""
+        return {"nonlinear": self.k.shape}
+
 
 class PowerInterpolator:
     """From a table of P at the redshifts `z_table` to any k at the redshifts `z`.

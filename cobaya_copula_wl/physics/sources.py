@@ -111,6 +111,12 @@ class Redshifts:
     shift: Array | float = 0.0
     stretch: Array | float = 1.0
 
+    def replaceable(self) -> dict[str, tuple[int, ...]]:
+        """The fields that a systematic may replace, and the shapes that they must fit."""
+        if self.n is None:
+            return {"shift": self.z.shape}
+        return {"n": self.n.shape, "shift": self.n.shape[:1], "stretch": self.n.shape[:1]}
+
 
 class OutOfRange(InputError):
     """A wild proposal for n(z), where start-up has shown the prior to be negligible."""
@@ -141,7 +147,7 @@ class SourceGrid:
         if not all(abs(x) <= MAX_SHIFT for x in shift.flat):
             raise OutOfRange(f"the photo-z shifts {shift[:, 0]} pass the limit of {MAX_SHIFT}")
         as_wide = isinstance(redshifts.stretch, float) and redshifts.stretch == 1
-        if as_wide and redshifts.n is self._sources.n and redshifts.z is self._sources.z:
+        if as_wide and redshifts.n is self._sources.n:
             position = self._position - shift / self._step
             depth, left = self._look_up(position, position.astype(np.intp))
         else:
@@ -160,9 +166,7 @@ class SourceGrid:
         if not STRETCH_LIMITS[0] <= stretch.min() <= stretch.max() <= STRETCH_LIMITS[1]:
             raise OutOfRange(f"the stretches {stretch[:, 0]} pass the limits {STRETCH_LIMITS}")
         sources = self._sources
-        if redshifts.n is not sources.n or redshifts.z is not sources.z:
-            if sources.n is not None and getattr(redshifts.n, "shape", None) != sources.n.shape:
-                raise InputError(f"a systematic must keep the shape of n(z), {sources.n.shape}")
+        if redshifts.n is not sources.n:
             sources = Sources(redshifts.z, redshifts.n)
         mean = sources.mean_z[:, None]
         before = mean + (self._z - shift - mean) / stretch

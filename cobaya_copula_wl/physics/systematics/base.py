@@ -70,3 +70,7 @@ class Data:
     rows: Rows
     index: Array
     value: Array
+
+    def replaceable(self) -> dict[str, tuple[int, ...]]:
+        """The fields that a systematic may replace, and the shapes that they must fit."""
+        return {"value": self.value.shape}

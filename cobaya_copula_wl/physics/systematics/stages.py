@@ -1,6 +1,7 @@
 """Systematics under the names that an input gives their parameters, and applied in turn."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,10 +13,15 @@ Record = TypeVar("Record")
 
 
 class Effect:
-    """A systematic in one likelihood. `parameters` has the full name of each single value."""
+    """A systematic in one likelihood. `parameters` has the full name of each single value.
 
-    def __init__(self, systematic: Systematic, prefix: str, n_bins: int) -> None:
-        self.systematic = systematic
+    What it returns is checked at each call if it `is_users`.
+    """
+
+    def __init__(
+        self, systematic: Systematic, prefix: str, n_bins: int, is_users: bool = False
+    ) -> None:
+        self.systematic, self._is_users = systematic, is_users
         self.parameters: dict[str, Parameter] = {}
         self._places: list[tuple[str, int | slice]] = []
         for name, parameter in systematic.parameters.items():
@@ -44,17 +50,41 @@ class Effect:
         }
         try:
             changed = self.systematic.apply(record, **arguments)
+            return _checked(record, changed) if self._is_users else changed
         except Exception as error:
-            raise InputError(f"{self} failed at {arguments}: {error!r}") from error
-        if type(changed) is not type(record):
-            raise InputError(
-                f"{self} must return a {type(record).__name__}, as `dataclasses.replace` makes "
-                f"from the one that it is given, and not {type(changed).__name__}"
-            )
-        return changed
+            cause = error if isinstance(error, InputError) else repr(error)
+            raise InputError(f"{self} failed at {arguments}: {cause}") from error
 
     def __str__(self) -> str:
         return f"the systematic {type(self.systematic).__name__}"
+
+
+def _checked(record: Any, changed: Any) -> Any:
+    """`changed`, with each field that differs from `record` in the shape that its stage needs."""
+    if type(changed) is not type(record):
+        raise InputError(
+            f"it must return a {type(record).__name__}, as `dataclasses.replace` makes from the "
+            f"one that it is given, and not {type(changed).__name__}"
+        )
+    shapes, arrays = record.replaceable(), {}
+    given = [getattr(record, name) for name in shapes]
+    for name in (field.name for field in fields(record)):
+        if (value := getattr(changed, name)) is getattr(record, name):
+            continue
+        if name not in shapes:
+            raise InputError(f"it may replace only {', '.join(shapes)}, not {name}")
+        try:
+            arrays[name] = np.broadcast_to(np.asarray(value, dtype=float), shapes[name]).copy()
+        except ValueError:
+            by_bin = np.shape(value) == shapes[name][:1]
+            hint = ". Make it a column with [:, None]." if by_bin else ""
+            raise InputError(
+                f"its {name} has the shape {np.shape(value)}, and must fit {shapes[name]}{hint}"
+            ) from None
+        # A wild cosmology's own NaN is no fault of the effect.
+        if np.isnan(arrays[name]).any() and all(np.isfinite(x).all() for x in given):
+            raise InputError(f"it gave NaN in {name}")
+    return replace(changed, **arrays)
 
 
 class Effects:
