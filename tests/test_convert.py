@@ -92,7 +92,7 @@ def assert_same(ours, theirs):
     arrays = [
         [x.rows.bin1, x.rows.bin2, x.rows.low, x.rows.high, x.rows.centre, x.sources.z, x.sources.n]
         + [x.windows.ell, x.windows.weights.toarray()]
-        + [getattr(x, field.name) for field in fields(x)[4:]]
+        + [getattr(x, field.name) for field in fields(x)[4:] if field.name != "extensions"]
         for x in (ours, theirs)
     ]
     for first, second in zip(*arrays):

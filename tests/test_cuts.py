@@ -145,6 +145,7 @@ def test_shape_noise_biases_only_band_powers():
     [
         ("[2pt_like]\nangle_range_xip_1_2 = 8 32", every("xi_plus", [12], [2, 128])),
         ("ANGLE_RANGE_XIM_1_1: 8.001 1e3 ; 2 3", every("xi_minus", [11], [2, 8])),
+        ("angle_range_xip_2_1 = 8 32", every("xi_plus", [12], [2, 128])),
         ("angle_range_xip_1_2 = 1 999\nangle_range_xip_2_1 = 50 999", set()),
         ("angle_range_xip_1_1 = 50 999\nangle_range_xip_1_1 = 3 999", every("xi_plus", [11], [2])),
         ("[DEFAULT]\nLOW=3\n[a]\nangle_range_xip_1_1=%(low)s ${TOP}", every("xi_plus", [11], [2])),
@@ -171,7 +172,7 @@ def test_cross_pairs_and_zeros():
 
 
 def test_includes_and_the_log(caplog):
-    text = "[2pt_like]\nangle_range_xip_1_1 = 3 999\nangle_range_xip_2_1 = 3 999\n"
+    text = "[2pt_like]\nangle_range_xip_1_1 = 3 999\n"
     ini(text + "angle_range_gammat_5_1 = 1 2\ncut_wtheta = 1,2", "library/examples/scales.ini")
     main = "[2pt_like]\n%include examples/scales.ini\nangle_range_xip_2_2 = 1 100"
     with caplog.at_level(logging.INFO):
@@ -179,6 +180,18 @@ def test_includes_and_the_log(caplog):
     assert gone == every("xi_plus", [11], [2]) | every("xi_plus", [22], [128])
     assert "skipping the cuts of gammat, wtheta" in caplog.text
     assert "no line for cl, xi_plus 1_2, xi_minus, cosebis." in caplog.text
+
+
+def test_a_line_may_name_an_extension_of_the_fits_file():
+    with fits.open(save_survey(mixed_survey("xi_plus"), "a.fits", format="cosmosis")) as hdus:
+        hdus["COVMAT"].header["NAME_0"] = hdus["xip"].name = "XIP_DES"
+        hdus.writeto("b.fits")
+    assert (~load_survey("b.fits", cuts=ini("angle_range_xip_des_1_1 = 3 999")).kept).sum() == 1
+
+
+def test_a_range_the_wrong_way_round_is_refused():
+    with pytest.raises(InputError, match="is below its theta_min"):
+        removed(cuts=[{"statistic": "xi_minus", "theta_min": 100, "theta_max": 10}])
 
 
 def test_ranges_are_in_the_unit_of_the_fits_file():

@@ -79,7 +79,11 @@ DROPPED = {"x": {"prior": {"min": 0, "max": 1}, "drop": True}}
         (PAPER, DROPPED | {"wl_A_IA": "lambda x: 2 * x"}, r"wl_A_IA needs a table of n\(z\)"),
         (PAPER, {"wl_eta_IA": 1}, r"wl_eta_IA needs a table of n\(z\)"),
         (PAPER, DROPPED | {"wl_dz_1": "lambda x: x"}, "wl_dz_1 must stay between"),
-        (PAPER, {"wl_AIA": 1}, "Did you mean 'wl_A_IA'. Known: wl_A_IA, wl_eta_IA, wl_m, wl_dz_1"),
+        (
+            PAPER,
+            {"wl_AIA": 1},
+            "Did you mean 'wl_A_IA'. Known: .*wl_A_IA, wl_eta_IA, .*wl_m, .*wl_dz_1",
+        ),
         ({"survey": "lsst_y1"}, {"wl_eta_IA": 1}, "no effect without wl_A_IA"),
     ],
 )

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sacc
 from astropy.io import fits
 from helpers import Z, bump, three_bins
 
+from cobaya_copula_wl import save_survey
 from cobaya_copula_wl.errors import InputError
+from cobaya_copula_wl.survey.formats.two_point_reading import read_two_point
 from cobaya_copula_wl.survey.loading import load_survey
 
 XI = ["xi_plus", "xi_minus"]
@@ -267,6 +270,22 @@ def test_spectra_are_means_between_their_edges_or_values_at_their_multipoles():
 def test_a_bad_data_set_is_refused_with_its_cause(changes, options, cause):
     with pytest.raises(InputError, match=rf"2pt\.fits: .*{cause}"):
         load_survey(write(data_set(**changes)), **options)
+
+
+def test_neither_correlation_is_dropped_for_a_fault_of_its_own():
+    minus = {"name": "xim", "codes": ("G-R", "G-R")}
+    with pytest.raises(InputError, match=r"xip has no n\(z\)"):
+        load_survey(write(data_set(cards={"KERNEL_1": "a", "KERNEL_2": "a"}), data_set(**minus)))
+    unmarked = write(data_set(cards={"2PTDATA": False}), data_set(**minus))
+    assert read_two_point(Path(unmarked)).rows.statistics == ("xi_plus", "xi_minus")
+
+
+def test_a_sacc_file_needs_redshifts_for_every_correlation():
+    file = sacc.Sacc.load_fits(str(save_survey(load_survey(write(data_set())), "xi.fits")))
+    file.tracers["source_1"] = sacc.BaseTracer.make("Misc", "source_1")
+    file.save_fits("part.fits")
+    with pytest.raises(InputError, match=r"source_0 and source_1 needs an n\(z\)"):
+        load_survey("part.fits")
 
 
 def test_a_bad_covariance_or_a_damaged_file_is_refused():

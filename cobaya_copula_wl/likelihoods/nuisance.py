@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from ..errors import InputError, blaming, check_known
+from ..errors import InputError, check_known
 from ..physics.model import Model
 from ..physics.sources import MAX_SHIFT
 from ..physics.systematics import alignments, baryons, photo_z, shear_bias
@@ -106,10 +106,9 @@ class Nuisances:
             for name in ("A_IA", "A2_IA", "IA_mass", "eta_IA", "eta2_IA", "bias_TA")
         )
         tidal = [a1, mass, *self._numbered("A_IA", self._survey.sources.n_bins)]
-        for name in (*tidal, a2):
+        for name in (*tidal, a2, eta1, eta2):
             if any(ranges.get(name, ())):
-                with blaming(name):
-                    model.check_alignments()
+                model.check_alignments(name)
         if any(effect.systematic.stage == "kernels" for effect in self._own):
             return  # it may set an amplitude
         for name, amplitudes in ((eta1, tidal), (bias, tidal), (eta2, [a2])):

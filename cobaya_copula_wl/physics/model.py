@@ -124,11 +124,11 @@ class Model:
         data = Data(self._rows, self._index, signal)
         return self._on_data.apply(data, self._on_data.values(params)).value
 
-    def check_alignments(self) -> None:
+    def check_alignments(self, who: str = "an amplitude of alignments") -> None:
         """Refuse intrinsic alignments for a bin that the grid cannot resolve."""
         if self._sources.n is None:
             raise InputError(
-                "this needs a table of n(z): in Limber's approximation the intrinsic alignments of "
+                f"{who} needs a table of n(z): in Limber's approximation the alignments of "
                 "a source plane have infinite power"
             )
         if self._thin_bin is not None:

@@ -112,6 +112,9 @@ def _limits(
                 f"{_scale_of(other)}_max, in `cuts`"
             )
         limits.append(Limit.on(rows, applies, end == "max", value, slack, text, is_of_pair))
+        least = settings.number(given.get(f"{scale}_min") or 0, f"{scale}_min")
+        if 0 < value < least:
+            raise InputError(f"{text} is below its {scale}_min, {least:g}, and so keeps no row")
     return limits
 
 

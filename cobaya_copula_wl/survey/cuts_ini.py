@@ -11,6 +11,7 @@
 
 import logging
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -47,7 +48,7 @@ def limits_of_ini(path: Path, survey: Survey) -> list[Limit]:
     """The limits that the file sets on the survey's rows. The log says what it leaves uncut."""
     sections = {}
     for name, lines in read_ini(path, _PREFIXES).items():
-        sections[name] = _Section(survey, path.name)
+        sections[name] = _Section(survey, path.name, lines)
         for key, value in lines.items():
             sections[name].read(key, value)
     skipped = sorted({name for section in sections.values() for name in section.skipped})
@@ -78,6 +79,7 @@ class _Section:
 
     survey: Survey
     file_name: str
+    keys: Collection[str]
     limits: list[Limit] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)  # the names of data that the survey lacks
 
@@ -86,7 +88,9 @@ class _Section:
         line, rows = f"`{key} = {' '.join(value.split())}`", self.survey.rows
         if match := _RANGE_OF_PAIR.fullmatch(key):
             if (named := self._rows_of(match[1], line)) is not None:
-                pair = self._of_pair(named, int(match[2]), int(match[3]), line)
+                # Of a pair's line and its mirror's, CosmoSIS reads the one in the data's order.
+                has_twin = f"{key[: match.start(2)]}{match[3]}_{match[2]}" in self.keys
+                pair = self._of_pair(named, (int(match[2]), int(match[3])), line, not has_twin)
                 self._keep(pair, value, line, is_of_pair=True)
         elif key.startswith("keep_ang_"):
             if (named := self._rows_of(key.removeprefix("keep_ang_"), line)) is not None:
@@ -106,23 +110,29 @@ class _Section:
 
     def _rows_of(self, name: str, line: str) -> Array | None:
         """The rows of the extension `name`; None if the survey has none."""
-        if name not in _STATISTIC_OF and not _NOT_MODELLED.fullmatch(name):
+        known = self._statistic_of
+        if name not in known and not _NOT_MODELLED.fullmatch(name):
             raise InputError(
-                f"{line} is for {name!r}, which is no known statistic. Known: "
-                f"{', '.join(_STATISTIC_OF)}."
+                f"{line} is for {name!r}, which is no known statistic. Known: {', '.join(known)}."
             )
-        if _STATISTIC_OF.get(name) not in self.survey.rows.statistics:
+        if known.get(name) not in self.survey.rows.statistics:
             self.skipped.add(name)
             return None
-        return self.survey.rows.statistic == _STATISTIC_OF[name]
+        return self.survey.rows.statistic == known[name]
 
-    def _of_pair(self, named: Array, first: int, second: int, line: str) -> Array:
-        """CosmoSIS takes the bins in the order of the data, and ignores a line for their mirror."""
+    @property
+    def _statistic_of(self) -> dict[str, str | None]:
+        return {**_STATISTIC_OF, **(self.survey.extensions or {})}
+
+    def _of_pair(
+        self, named: Array, pair: tuple[int, int], line: str, mirror: bool = True
+    ) -> Array:
+        """The `named` rows of these two bins; with `mirror`, in either order."""
         bin1, bin2 = self.survey.rows.bin1 + 1, self.survey.rows.bin2 + 1
-        pair = named & (bin1 == first) & (bin2 == second)
-        if not (pair | named & (bin1 == second) & (bin2 == first)).any():
-            raise InputError(f"{line} names no row: none is of the bins {first} and {second}")
-        return pair
+        same, reverse = (named & (bin1 == a) & (bin2 == b) for a, b in (pair, pair[::-1]))
+        if not (same | reverse).any():
+            raise InputError(f"{line} names no row: none is of the bins {pair[0]} and {pair[1]}")
+        return same | reverse if mirror else same
 
     def _keep(self, applies: Array, value: str, line: str, is_of_pair: bool) -> None:
         if len(ends := value.split()) != 2:
@@ -138,13 +148,13 @@ class _Section:
 
     def _drop_pairs(self, name: str, value: str, line: str) -> None:
         pairs = [_PAIR.fullmatch(word) for word in value.split()]
-        if name not in _STATISTIC_OF and not any(pairs):
+        if name not in self._statistic_of and not any(pairs):
             return  # an option of some other module
         if (named := self._rows_of(name, line)) is not None:
             for pair in pairs:
                 if pair is None:
                     raise InputError(f"{line} must list pairs of bins, like 1,2 1,3")
-                self._drop(self._of_pair(named, int(pair[1]), int(pair[2]), line), line)
+                self._drop(self._of_pair(named, (int(pair[1]), int(pair[2])), line), line)
 
     def _drop(self, applies: Array, line: str) -> None:
         if applies.any():

@@ -1,5 +1,6 @@
 """From what the user names to a checked `Survey`."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,8 @@ _SUFFIXES = {
     "sacc": (".sacc", ".fits", ".h5", ".hdf5"),
     "cosmosis": (".fits", ".fits.gz"),
 }
+
+_log = logging.getLogger(__name__)
 
 
 def load_survey(
@@ -84,6 +87,8 @@ def save_survey(
     with blaming(survey.name):
         survey = check_survey(survey)
         _check_reads_back(survey)
+    if survey.angle_units:
+        _log.warning("%s has its angles in arcminutes, so an .ini file's cuts must too.", path)
     if format == "cosmosis":
         write_two_point(survey, path, force)
     elif path.suffix.lower() in SUFFIXES:

@@ -47,9 +47,10 @@ class Survey:
     sky: Sky = "curved"  # of xi+/-,
     angles: Angles = "average"  # and whether it is averaged over bins that have edges
     halo_masses: Array | None = None  # for mass-dependent alignments; see `MassAlignments`
-    # For each xi that a CosmoSIS file does not give in arcminutes, the arcminutes in its unit.
-    # Only the cuts of an .ini file need it.
+    # Only the cuts of an .ini file need these two, of a CosmoSIS file. For each xi that is not in
+    # arcminutes, the arcminutes in its unit; and the statistic read from each extension, if any.
     angle_units: Mapping[str, float] | None = None
+    extensions: Mapping[str, str | None] | None = None
 
     def __post_init__(self) -> None:
         for name, array in checked_fields(self).items():

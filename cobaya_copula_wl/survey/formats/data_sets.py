@@ -64,9 +64,13 @@ def _cosmic_shear(data_sets: Sequence[DataSet], covariance: Array, path: Path) -
     if not shear:
         raise InputError(f"it has no cosmic shear, only: {_listed(data_sets)}")
     _check_is_one_sample(shear, data_sets)
-    readable = [x for x in shear if not x.fault] or shear
-    groups = [[x for x in readable if x.statistic in names] for names in DESCRIPTIONS]
-    chosen, *others = filter(None, groups)
+    groups = []
+    for names in DESCRIPTIONS:
+        own = [x for x in shear if x.statistic in names]
+        # A table with no covariance, such as a stored theory, is passed over if it can be spared.
+        if covered := {x.statistic for x in own if len(x.places)}:
+            groups.append([x for x in own if len(x.places) or x.statistic not in covered])
+    chosen, *others = groups or [shear]
     for group in others:
         if covariance[np.ix_(_places(chosen), _places(group))].any():
             chosen = chosen + group

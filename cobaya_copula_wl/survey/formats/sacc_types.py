@@ -61,6 +61,7 @@ def chosen_points(file: Any, statistics: Any, path: Path) -> tuple[Array, Array,
     uncertainties = [f"the tracer uncertainty {name}" for name in file.tracer_uncertainties]
     data_sets = _data_sets(file, statistic, samples)
     chosen = choose(data_sets, statistics, file.covariance.dense, path, uncertainties)
+    _check_have_redshifts(file, statistic, {x.statistic for x in chosen})
     places = np.sort(np.concatenate([x.places for x in chosen]))
     is_shear = has_shear_spectra or "cl" not in statistic[places]
     tracers = set().union(*(samples[str(x.statistic)] for x in chosen))
@@ -77,6 +78,17 @@ def _standard_type(point: Any, tracers: dict[str, Any]) -> str:
     standard, quantities = _GENERIC_TYPES.get(point.data_type, ("", ()))
     is_generic = all((tracer.quantity or "generic") in quantities for tracer in used)
     return standard if is_generic else point.data_type
+
+
+def _check_have_redshifts(file: Any, statistic: Array, chosen: set[str | None]) -> None:
+    """Refuse xi+/- or COSEBIs of which only a part could be read."""
+    wanted = {name for names in DESCRIPTIONS[1:] if chosen & set(names) for name in names}
+    for i in np.flatnonzero(statistic == ""):
+        if _STATISTICS.get((point := file.data[i]).data_type) in wanted:
+            raise InputError(
+                f"its {point.data_type} of {' and '.join(point.tracers)} needs an n(z) for each "
+                "of those tracers"
+            )
 
 
 def _no_lensing(file: Any) -> str:

@@ -129,7 +129,11 @@ def find_covariance(extensions: dict[str, Any]) -> Any:
 def find_data_sets(extensions: dict[str, Any], covariance: Any) -> dict[DataSet, Any]:
     """Each data set and its table, in the order of the covariance."""
     blocks = covariance_blocks(covariance)
-    tables = {name: hdu for name, hdu in extensions.items() if _is_data(hdu)}
+    tables = {
+        name: hdu
+        for name, hdu in extensions.items()
+        if _is_data(hdu) or (name in blocks and "QUANT1" in hdu.header)
+    }
     if not tables:
         raise InputError("it has no data set: no extension has 2PTDATA in its header")
     data_sets = {}

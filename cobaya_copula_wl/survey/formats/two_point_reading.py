@@ -68,6 +68,7 @@ def read_two_point(
             sources = _sources(table, rows, path)
         xi = [x for x in chosen if x.statistic in CORRELATIONS]
         units = {str(x.statistic): _unit(tables[x], "ANG") for x in xi}
+        names = {x.name.lower(): x.statistic for x in chosen}
         survey = Survey(
             name=str(path),
             rows=rows.take(once),
@@ -79,6 +80,7 @@ def read_two_point(
             field="shear",
             angles="centre" if at_centres else "average",
             angle_units={name: unit for name, unit in units.items() if unit != 1} or None,
+            extensions={x.name.lower(): None for x in tables} | names,
         )
         return extras.with_extras(survey, columns, extensions, stored) if stored else survey
 
@@ -189,7 +191,9 @@ def _cosebi_edges(hdu: Any, mode: Array, option: Any) -> Array:
     # Edges that only enclose the number of each mode are no angles.
     if low is not None and high is not None and np.abs([low - mode, high - mode]).max() > 1:
         return np.array([low * _unit(hdu, "ANGLEMIN"), high * _unit(hdu, "ANGLEMAX")])
-    for prefix in ("", "MD_"):  # CosmoSIS puts the second before its users' cards
+    has_unit = any(key.startswith("TUNIT") for key in hdu.header)
+    # CosmoSIS puts the second prefix before its users' cards.
+    for prefix in ("", "MD_") if has_unit or option is None else ():
         for keys in _RANGE_CARDS:
             if all(prefix + key in hdu.header for key in keys):
                 cards = row_columns.cosebis_range([hdu.header[prefix + key] for key in keys])
