@@ -14,6 +14,7 @@ from typing import Any
 import joblib
 from cobaya import mpi
 from cobaya.log import LoggedError
+from cobaya.model import Model
 
 from . import __version__, cache, settings
 from .arrays import Array
@@ -66,7 +67,7 @@ def check_workers(workers: int | None) -> None:
         raise InputError("under MPI the ranks are the workers: leave `workers` out")
 
 
-def model_key(info: Info, model: Any) -> list[Any]:
+def model_key(info: Info, model: Model) -> list[Any]:
     """What a model's values depend on. Versions carry the digests of data and of surrogates."""
     return [
         __version__,

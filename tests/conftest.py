@@ -12,9 +12,10 @@ os.environ["COBAYA_NOMPI"] = "1"
 import hypothesis
 import pytest
 from cobaya.theories.camb.camb import CAMB
-from helpers import ROOT
+from helpers import ROOT, quick_paper
+from surrogates import build, name_of
 
-from cobaya_copula_wl import WMAP, CopulaLikelihood, FastCAMB
+from cobaya_copula_wl import WMAP, CopulaLikelihood, FastCAMB, cache
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -76,6 +77,26 @@ def packages(shared, serve, tmp_path_factory):
         assert CopulaLikelihood.install(path=str(path))
         assert WMAP.install(path=str(path))
     return str(path)
+
+
+@pytest.fixture(scope="session")
+def trained_paper(private_user_folders, tmp_path_factory):
+    """Puts the surrogate of `quick_paper` in this worker's cache, and returns its name.
+
+    One worker trains it, from an empty cache, for all. They share nothing else, since tests that
+    differ only inside a Python function would overwrite each other's surrogates.
+    """
+    base = tmp_path_factory.getbasetemp()
+    common = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained paper"
+    own = cache.cache_folder()
+    with (
+        cache.locked(common.with_suffix(".lock"), lambda: None),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("COPULA_WL_CACHE", str(common))
+        name = name_of(build(quick_paper()))
+        shutil.copytree(common, own, dirs_exist_ok=True)
+    return name
 
 
 @pytest.fixture

@@ -220,7 +220,10 @@ def test_compare_on_measured_data_and_plot_of_its_chains(capsys):
 
 def test_reproduce_without_wmap_judges_noiseless_data_by_mocks(monkeypatch, capsys):
     info = quick_paper()
-    info["params"]["Omega_dm"]["prior"] = {"min": 0.19, "max": 0.2}
+    # With the tilt as the figure's other axis, CAMB needs one set of transfer functions.
+    del info["params"]["Omega_dm"]
+    info["params"] |= {"omch2": 0.196 * 0.732**2, "ns": {"prior": {"min": 0.95, "max": 0.966}}}
+    monkeypatch.setitem(reproduce._FIGURES, "figure1", ("sato2010_copula", ("ns", "sigma8"), 0.1))
     info["params"]["logA"]["proposal"] = 0.1
     info["sampler"] = {"mcmc": {"Rminus1_stop": 0.05, "seed": 1}}
     monkeypatch.setattr(

@@ -46,6 +46,7 @@ def follow(line):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.usefixtures("trained_paper")
 def test_a_page_can_be_followed(page):
     examples("inputs")
     Path("inputs/sato2010_copula.yaml").unlink()
@@ -61,6 +62,7 @@ def test_a_page_can_be_followed(page):
             if name := re.match(r"# (\S+\.yaml)\n", text):
                 if FAST in info.get("theory", {}):
                     info["theory"][FAST]["extra_args"]["lAccuracyBoost"] = 0.5
+                    info["theory"][FAST]["tolerance"] = 0.5
                     next(iter(info["likelihood"].values()))["k_max"] = 1
                 yaml_dump_file(name[1], info)
             if "post" in info:

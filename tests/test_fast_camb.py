@@ -10,7 +10,7 @@ from cobaya import load_samples, run
 from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump_file, yaml_load_file
 from getdist import loadMCSamples
-from helpers import COPULA, FAST, GAUSSIAN, command, quick_paper, shipped_input
+from helpers import COPULA, FAST, GAUSSIAN, QUICK_CAMB, command, quick_paper, shipped_input
 from surrogates import (
     TWO_FREE,
     assert_right_or_negligible,
@@ -28,6 +28,7 @@ from cobaya_copula_wl.physics.one_loop import one_loop_terms
 from cobaya_copula_wl.theories import camb_internals
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_the_papers_whole_prior_is_right_or_negligible():
     densities = [0.002, 0.01, 0.025, 0.06, 0.11, 0.2, 0.33, 0.55, 0.8, 1.0]
     assert_right_or_negligible(quick_paper(), grid(densities, np.linspace(-2.5, 8, 71)))
@@ -72,16 +73,20 @@ def test_likelihoods_cannot_tell():
 
 
 def test_one_loop_terms_are_learned_without_the_linear_spectrum(monkeypatch):
-    info = quick_paper()
-    info["params"] |= {"Omega_dm": 0.2}
+    def reads(_self):
+        return -0.5 * (np.log(_self.provider.get_one_loop()[0, 0] / 700) / 0.2) ** 2
+
+    info = background(None, {"As": flat(1e-9, 4e-9, 2e-9), "mnu": 0}, extra_args=QUICK_CAMB)
+    power = {"z": [0.5], "k_max": 1}
+    requires = {"one_loop": None, "Pk_grid": power}
+    info["likelihood"]["asks"] = {"external": reads, "requires": requires}
+    requires = {"Pk_grid": power | {"z": [0, 0.5], "nonlinear": False}}
     plain = with_plain_camb(copy.deepcopy(info))
-    linear = {"Pk_grid": {"z": [0], "k_max": 1, "nonlinear": False}}
-    for given, requires in ((info, {"one_loop": None}), (plain, linear)):
-        given["likelihood"]["asks"] = {"external": lambda _self: 0.0, "requires": requires}
+    plain["likelihood"]["asks"] = {"external": lambda _self: 0.0, "requires": requires}
     model, plain = build(info, stop_at_error=True), build(plain, stop_at_error=True)
     camb = model.theory[FAST]
     assert not any("False" in product.name for product in camb.surrogate.layout.products)
-    plain.logposterior([2.95])
+    plain.logposterior([2e-9])
     k, _, power = plain.provider.get_Pk_grid(nonlinear=False)
     expected = one_loop_terms(k, power[0])
 
@@ -89,12 +94,12 @@ def test_one_loop_terms_are_learned_without_the_linear_spectrum(monkeypatch):
     monkeypatch.setattr(
         camb_internals, "one_loop_terms", lambda *x: calls.append(x) or one_loop_terms(*x)
     )
-    model.logposterior([2.95])
+    model.logposterior([2e-9])
     np.testing.assert_allclose(camb.get_one_loop(), expected, rtol=1e-4, atol=1e-5)
     assert not calls
     with camb.exactly():
         for _ in range(2):
-            model.logposterior([2.95])
+            model.logposterior([2e-9])
             np.testing.assert_allclose(model.provider.get_one_loop(), expected, 1e-8, 1e-8)
     assert len(calls) == 1
 
@@ -223,20 +228,20 @@ def test_what_cannot_be_learned_is_refused_by_name():
         build(info)
 
 
-def test_the_main_job_on_two_ranks_and_all_that_follows_it(empty_cache):
+def test_the_main_job_on_two_ranks_and_all_that_follows_it(trained_paper, tmp_path):
     info = quick_paper() | {"output": "chains/a"}
     info["sampler"]["mcmc"]["seed"] = 1
     yaml_dump_file("run.yaml", info)
-    env = {"COPULA_WL_CACHE": str(empty_cache / "of two ranks")}
+    env = {"COPULA_WL_CACHE": str(tmp_path / "empty cache")}
     log = command("cobaya-run", "run.yaml", ranks=2, env=env).stdout
     assert "The run has converged" in log
     assert float(re.search(r"rms error in chi-square (\S+)", log)[1]) < 0.01
     s8 = loadMCSamples("chains/a", settings={"ignore_rows": 0.3}).getMargeStats().parWithName("S8")
     assert 0.55 < s8.mean < 0.7
 
-    # One process, with another cache, trains the very same surrogate.
+    # One process, with another empty cache, has trained the very same surrogate.
     name = yaml_load_file("chains/a.updated.yaml")["theory"][FAST]["version"]
-    assert name_of(build(quick_paper())) == name
+    assert name == trained_paper
     assert "successful" in command("cobaya-run", "run.yaml", "--test", "-o", "t").stdout
 
     result = verify("chains/a", samples=12, workers=1)
@@ -259,6 +264,7 @@ def short_chain():
     return info
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_post_uses_the_chains_surrogate_and_never_trains(camb_runs, caplog):
     short_chain()
     camb_runs.clear()
@@ -275,6 +281,7 @@ def test_post_uses_the_chains_surrogate_and_never_trains(camb_runs, caplog):
     assert verify("chains/a.post.g", samples=10, workers=1).passed
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_verify_finds_a_chain_that_is_wrong():
     short_chain()
     updated = Path("chains/a.updated.yaml")
@@ -288,6 +295,7 @@ def test_verify_finds_a_chain_that_is_wrong():
     assert "FAILS" in result.stdout
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_minimize():
     _, sampler = run(quick_paper() | {"output": None}, minimize=True, debug=40)
     assert sampler.products()["minimum"]["wl_chi2"] < 1

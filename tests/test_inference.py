@@ -304,6 +304,7 @@ def test_toys_far_from_the_data_get_a_surrogate_of_their_own(caplog):
     )
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_hesse_along_the_papers_ridge_is_the_fisher_matrix():
     info = quick_paper()
     info["likelihood"] = {GAUSSIAN: info["likelihood"][COPULA]}

@@ -30,6 +30,7 @@ def test_a_derived_parameter_that_cannot_be_learnt_is_named():
         build(background(near([1890, 5200]), TWO_FREE | noise, max_runs=60))
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_dragging_on_the_papers_input():
     info = quick_paper() | {"output": None}
     info["sampler"]["mcmc"] |= {"drag": True, "max_samples": 200, "seed": 1}

@@ -26,6 +26,7 @@ def assert_rows_are_true(rows, info):
     np.testing.assert_allclose(rows["omegam"], [result.derived[0] for result in true], rtol=2e-3)
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_predictions_far_from_the_posterior_are_cambs():
     fast, exact = build(quick_paper()), build(with_plain_camb(quick_paper()))
     ours, theirs = (model.likelihood[COPULA] for model in (fast, exact))
@@ -39,6 +40,7 @@ def test_predictions_far_from_the_posterior_are_cambs():
         np.testing.assert_allclose(ours.angular_spectra([500]), theirs.angular_spectra([500]), 1e-6)
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_every_prediction_in_the_papers_prior_is_accurate(real_runs):
     fast, exact = build(quick_paper()), build(with_plain_camb(quick_paper()))
     points = [[x, y] for x in (0.03, 0.12, 0.4, 0.9) for y in np.linspace(-1, 7, 17)]
@@ -50,6 +52,7 @@ def test_every_prediction_in_the_papers_prior_is_accurate(real_runs):
     )
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_evaluate_at_a_far_point():
     info = quick_paper() | {"output": None, "sampler": {"evaluate": {"override": FAR[1]}}}
     row = run(info, debug=40)[1].products()["sample"].data.iloc[0]
@@ -143,6 +146,7 @@ def test_a_fit_that_is_fixed_far_from_the_posterior(real_runs):
         assert getattr(ours.parameters["omch2"], key) == pytest.approx(expected, rel=2e-3)
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_the_papers_ridge_is_checked_to_its_tip():
     model = build(quick_paper())
     camb = model.theory[FAST]
@@ -168,6 +172,7 @@ def test_a_prior_that_has_opened_inside_a_function_is_trained_again(empty_cache)
     assert opened.theory[FAST].doubt([85, best]) < 1
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_a_profile_is_accurate_over_any_range_and_cheap_over_its_own(real_runs):
     info = sharp()
     options = {"points": 7, "ranges": [(45, 95)], "conditional": True, "workers": 1}
@@ -189,6 +194,7 @@ def test_a_profile_is_accurate_over_any_range_and_cheap_over_its_own(real_runs):
     assert row[~known].min() > 25
 
 
+@pytest.mark.usefixtures("trained_paper")
 def test_toys_have_the_true_value_of_a_far_truth():
     at = {"Omega_dm": 0.228, "logA": 3.827}
     result = coverage(quick_paper(), 4, at=at, names=["S8"], workers=1)

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from cobaya.model import Model
 
 from .. import settings
 from ..arrays import Array
@@ -69,7 +69,7 @@ def mock(
     return Mocks(rows, values, dict(zip(model.prior.params, point.tolist())))
 
 
-def lensing_likelihood(model: Any, name: str | None = None) -> LensingLikelihood:
+def lensing_likelihood(model: Model, name: str | None = None) -> LensingLikelihood:
     """The model's lensing likelihood of this name, or else its only one."""
     ours = {n: x for n, x in model.likelihood.items() if isinstance(x, LensingLikelihood)}
     if name is not None:
