@@ -3,6 +3,7 @@
 
 theory:
   cobaya_copula_wl.FastCAMB:  # or camb
+    max_runs: 1500  # DES's wide priors take several hundred runs of CAMB to learn
     extra_args:
       halofit_version: takahashi
       num_massive_neutrinos: 3
@@ -14,6 +15,6 @@ likelihood:
 params: !defaults common/des_y1
 
 sampler:
-  mcmc: !defaults common/mcmc
+  mcmc: !defaults [common/mcmc, common/proposals/des]
 
 output: chains/des_y1_shear

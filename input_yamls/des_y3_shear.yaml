@@ -7,6 +7,7 @@
 
 theory:
   cobaya_copula_wl.FastCAMB:  # or camb
+    max_runs: 1500  # DES's wide priors take several hundred runs of CAMB to learn
     extra_args:
       halofit_version: takahashi
       num_massive_neutrinos: 3
@@ -43,6 +44,6 @@ likelihood:
 params: !defaults common/des_y3
 
 sampler:
-  mcmc: !defaults common/mcmc
+  mcmc: !defaults [common/mcmc, common/proposals/des]
 
 output: chains/des_y3_shear

@@ -1,7 +1,7 @@
 # The nuisance model of Troxel et al. (2018). Each name gets the likelihood's prefix.
 A_IA:
   prior: {min: -5, max: 5}
-  ref: {dist: norm, loc: 1, scale: 0.2}
+  ref: {dist: norm, loc: 1.1, scale: 0.2}
   proposal: 0.5
   latex: A_\mathrm{IA}
 eta_IA:
