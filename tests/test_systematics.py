@@ -117,6 +117,15 @@ def test_amplitudes_of_bins_add_to_the_shared_one_and_c_enters_xi_plus():
     np.testing.assert_allclose(massive, by_hand, rtol=1e-10)
 
 
+def test_scaling_the_mass_factor_twice_leaves_other_alignments_alone():
+    table = np.c_[[0, 0, 0.2, 0.1], [5, 0.5, 12.5, 13], np.eye(4)]
+    params = {f"s{i}_IA_mass": 1 for i in range(4)} | {"s1_A_IA": 0.3, "s3_A_IA": 0.3}
+    params |= {"s2_IA_mass_twice": 1, "s3_IA_mass_twice": 1}
+    once, added, twice, both = predictions([{"survey": xi_survey(halo_masses=table)}] * 4, params)
+    assert ((twice > 1.001 * once) == xi_survey().rows.is_auto).all()
+    np.testing.assert_allclose(both - twice, added - once, rtol=1e-8)
+
+
 def test_a_mod_runs_from_the_linear_spectrum_to_the_nonlinear():
     survey = xi_survey()
     parts = (survey.rows, survey.windows_of(survey.kept), survey.tracer)

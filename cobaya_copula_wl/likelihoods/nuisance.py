@@ -1,5 +1,6 @@
 """The systematics of a lensing likelihood: which it offers, and which an input uses."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from ..shipped import shipped
 from ..survey.record import Survey
 
 Ranges = Mapping[str, tuple[float, float]]
+
+_log = logging.getLogger(__name__)
 
 
 def published_priors(survey: str, prefix: str) -> dict[str, Any]:
@@ -109,6 +112,15 @@ class Nuisances:
         for name in (*tidal, a2, eta1, eta2):
             if any(ranges.get(name, ())):
                 model.check_alignments(name)
+        by_mass = [name for name in ranges if name.startswith(f"{mass}_") and any(ranges[name])]
+        if by_mass and mass not in ranges:
+            raise InputError(f"{by_mass[0]} has no effect without `{mass}: 1`")
+        others = [name for name in tidal if name in ranges and name != mass]
+        if others and any(ranges.get(mass, ())):
+            _log.warning(
+                "%s is added to the mass-dependent alignments. To replace them, set `%s: 0`.",
+                *(others[0], mass),
+            )
         if any(effect.systematic.stage == "kernels" for effect in self._own):
             return  # it may set an amplitude
         for name, amplitudes in ((eta1, tidal), (bias, tidal), (eta2, [a2])):

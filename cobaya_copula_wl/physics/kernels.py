@@ -32,7 +32,7 @@ class Kernels:
     density_bias: Array | float = 0.0  # b_TA, which weights that by the density of galaxies
     torque: Array | float = 0.0  # the amplitude A_2 of tidal torquing
     calibration: Array | float = 1.0  # multiplies the whole field
-    own_lensing: Array | float = 0.0  # GI of a bin with itself is multiplied by 1 plus this
+    own_alignment: Array | float = 0.0  # added to A_1 in the GI term of a bin with itself alone
 
     def replaceable(self) -> dict[str, tuple[int, ...]]:
         """The fields that a systematic may replace, and the shapes that they must fit."""
@@ -67,8 +67,9 @@ def terms_of(kernels: Kernels, masses: Array, sight: LineOfSight) -> Terms:
         weighted = aligned * kernels.density_bias * kernels.calibration
         torque = kernels.torque * _TORQUE_NORM * sight.alignment / sight.growth
         torque = masses * torque * kernels.calibration
-    if not is_zero(kernels.own_lensing):
-        own = 2 * kernels.own_lensing * kernels.calibration**2 * kernels.lensing * aligned
+    if not is_zero(kernels.own_alignment):
+        factor = 2 * kernels.calibration**2 * kernels.own_alignment
+        own = kernels.lensing * masses * (factor * sight.alignment)
     return Terms(matter, weighted, torque, own)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...arrays import Array
-from ..kernels import Kernels
+from ..kernels import Kernels, is_zero
 from .base import Parameter, Systematic
 
 # The halo mass, as log10 of solar masses over h, at which the amplitude is A.
@@ -47,11 +47,9 @@ class MassAlignments(Systematic):
         values = self._mean + self._modes @ IA_mass_mode
         amplitude, slope, log_mass = values[0], values[1], values[2:]
         by_bin = (self._red * 10 ** (slope * (log_mass - _PIVOT_MASS)))[:, None]
-        return replace(
-            kernels,
-            alignment=kernels.alignment + IA_mass * amplitude * by_bin,
-            own_lensing=IA_mass * IA_mass_twice * (by_bin - 1),
-        )
+        alignment = IA_mass * amplitude * by_bin
+        own = IA_mass_twice * alignment * (by_bin - 1)
+        return replace(kernels, alignment=kernels.alignment + alignment, own_alignment=own)
 
 
 class NonlinearAlignments(Systematic):
@@ -71,7 +69,8 @@ class NonlinearAlignments(Systematic):
 
     def apply(self, kernels: Kernels, A_IA: float, eta_IA: float) -> Kernels:
         evolution = ((1 + kernels.z) / (1 + self._pivot)) ** eta_IA if eta_IA else 1.0
-        return replace(kernels, alignment=(kernels.alignment + A_IA) * evolution)
+        own = 0.0 if is_zero(kernels.own_alignment) else kernels.own_alignment * evolution
+        return replace(kernels, alignment=(kernels.alignment + A_IA) * evolution, own_alignment=own)
 
 
 class TidalTorquing(Systematic):
