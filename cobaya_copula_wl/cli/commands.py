@@ -111,10 +111,13 @@ def mock(args: Namespace) -> None:
         else:
             save_table(path, mocks.values)
     truth = ", ".join(f"{name} = {value:.5g}" for name, value in mocks.point.items())
-    use = "data" if args.size is None else "realisations"
-    print(
-        f"Wrote mocks at {truth or 'the fixed parameters'}. Use them with `{use}: {args.output}`."
-    )
+    use = f"Use them with `data: {args.output}`."
+    if args.size is not None:
+        use = (
+            f"They hold the {len(mocks.rows)} rows that are kept. A survey file with just those "
+            f"rows can take `realisations: {args.output}`."
+        )
+    print(f"Wrote mocks at {truth or 'the fixed parameters'}. {use}")
 
 
 def _fitting(args: Namespace) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 #   xi+/- or COSEBIs, for the Gaussian only: kids1000_xipm, kids1000_cosebis, kids_legacy,
 #   des_y1_shear, des_y3_joint, kids1000_joint
 survey:
-# A table of band powers, such as `copula-wl mock` writes, to replace the survey's measured values.
+# A table of data, such as `copula-wl mock` writes, to replace the survey's measured values.
 data:
 # standard: the density of the data. sato2010: data and theory swapped, to reproduce the paper.
 convention: standard

@@ -54,7 +54,10 @@ def survey_of_block(
         if recorded != digest:
             kept = _copy_beside(run, recorded)
             where = f" Its own copy of the survey is {kept}." if kept else ""
-            raise InputError(f"{survey.name} has changed since this run began. {ADVICE}{where}")
+            raise InputError(
+                f"{survey.name} has changed since this run began, or an option such as `sky` or "
+                f"`statistics` has. {ADVICE}{where}"
+            )
     if files and run.output and mpi.is_main_process():
         path = file_of(run.output, f"survey.{digest}") / "survey.yaml"
         if not path.exists():

@@ -110,7 +110,9 @@ def _draw(figure: Any, triangle: _Triangle) -> None:
             bottom.plot(x, ((data - fit) / sigma)[pair], marker=".", **line_style(i))
         if survey.sources.n_bins > 1:
             name = f"{bins[a] + 1} x {bins[b] + 1}"
-            top.text(0.04, 0.94, name, transform=top.transAxes, va="top")
+            # COSEBIs start with their largest value, and the others near their least.
+            place, side = (0.96, "right") if statistic == "cosebis" else (0.04, "left")
+            top.text(place, 0.94, name, transform=top.transAxes, va="top", ha=side)
             top.margins(y=0.2)
         # Where cuts have removed a whole pair, its neighbours take over its labels.
         if not any(axis.get_visible() for axis in axes[2 * b, :a]):

@@ -1,13 +1,17 @@
 """Writing a survey in another format."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from cobaya.tools import resolve_packages_path
 
 from ..atomic import refuse_overwrite
-from ..survey.loading import load_survey, save_survey, survey_path
+from ..shipped import shipped
+from ..survey.loading import DOWNLOADED, load_survey, save_survey, survey_path
 from ..survey.record import Survey
+
+_log = logging.getLogger(__name__)
 
 
 def convert(
@@ -26,4 +30,10 @@ def convert(
     """
     refuse_overwrite(force, survey_path(output, format))
     loaded = load_survey(survey, packages_path or resolve_packages_path(), **options)
+    if isinstance(survey, str) and survey in DOWNLOADED:
+        _log.warning(
+            "A file holds no parameters. For the published model of %s, with its calibrations, "
+            "copy those of %s into the `params` of your input, each with the prefix wl_.",
+            *(survey, shipped(f"{survey}/priors.yaml")),
+        )
     return save_survey(loaded, output, force, format)

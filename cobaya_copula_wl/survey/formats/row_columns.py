@@ -97,7 +97,8 @@ def cosebis_range(option: Any) -> Array:
     if option is None:
         raise InputError(
             "it does not record the angular range of its COSEBIs. Give that in arcminutes, as "
-            "`cosebis_range: [min, max]`, or to `convert` as --cosebis-range MIN MAX."
+            "`cosebis_range: [min, max]`, to `convert` as --cosebis-range MIN MAX, or in a table "
+            "as the columns theta_min and theta_max."
         )
     angles = settings.numbers(option, "cosebis_range")
     if len(angles) != 2 or not 0 < angles[0] < angles[1]:
