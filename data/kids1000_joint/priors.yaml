@@ -1,12 +1,12 @@
 # The KiDS nuisance model of DES and KiDS (2023). Each name gets the likelihood's prefix.
 A_IA:
   prior: {min: -5, max: 5}
-  ref: {dist: norm, loc: 0.7, scale: 0.2}
+  ref: {dist: norm, loc: 1.0, scale: 0.2}
   proposal: 0.5
   latex: A_\mathrm{IA}^\mathrm{KiDS}
 eta_IA:
   prior: {min: -5, max: 5}
-  ref: {dist: norm, loc: 2, scale: 0.5}
+  ref: {dist: norm, loc: 3, scale: 0.5}
   proposal: 2
   latex: \eta_\mathrm{IA}^\mathrm{KiDS}
 # The calibrated offsets of the redshift distributions (true minus estimated),

@@ -18,7 +18,7 @@ H0:
   latex: H_0
 As_1e9:
   prior: {min: 0.5, max: 5}
-  ref: {dist: norm, loc: 2.45, scale: 0.05}
+  ref: {dist: norm, loc: 2.35, scale: 0.05}
   proposal: 0.1
   drop: true
   latex: 10^9 A_\mathrm{s}

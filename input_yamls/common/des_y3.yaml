@@ -1,7 +1,7 @@
 # The priors of Amon et al. (2022) and Secco et al. (2022).
 omegam:
   prior: {min: 0.1, max: 0.9}
-  ref: {dist: norm, loc: 0.28, scale: 0.005}
+  ref: {dist: norm, loc: 0.275, scale: 0.005}
   proposal: 0.01
   drop: true
   latex: \Omega_\mathrm{m}
@@ -13,12 +13,12 @@ omegab:
   latex: \Omega_\mathrm{b}
 H0:
   prior: {min: 55, max: 91}
-  ref: {dist: norm, loc: 72, scale: 1}
+  ref: {dist: norm, loc: 70, scale: 1}
   proposal: 3
   latex: H_0
 As_1e9:
   prior: {min: 0.5, max: 5}
-  ref: {dist: norm, loc: 2.1, scale: 0.05}
+  ref: {dist: norm, loc: 2.45, scale: 0.05}
   proposal: 0.1
   drop: true
   latex: 10^9 A_\mathrm{s}
@@ -45,22 +45,22 @@ S8:
 # TATT alignments
 wl_A_IA:
   prior: {min: -5, max: 5}
-  ref: {dist: norm, loc: -0.2, scale: 0.1}
+  ref: {dist: norm, loc: -0.4, scale: 0.1}
   proposal: 0.3
   latex: A_1
 wl_eta_IA:
   prior: {min: -5, max: 5}
-  ref: {dist: norm, loc: 2, scale: 0.5}
+  ref: {dist: norm, loc: 3, scale: 0.5}
   proposal: 2
   latex: \eta_1
 wl_A2_IA:
   prior: {min: -5, max: 5}
-  ref: {dist: norm, loc: 0.6, scale: 0.1}
+  ref: {dist: norm, loc: 1.2, scale: 0.1}
   proposal: 0.5
   latex: A_2
 wl_eta2_IA:
   prior: {min: -5, max: 5}
-  ref: {dist: norm, loc: 2, scale: 0.5}
+  ref: {dist: norm, loc: 3, scale: 0.5}
   proposal: 2
   latex: \eta_2
 wl_bias_TA:
