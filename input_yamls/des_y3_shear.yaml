@@ -7,7 +7,6 @@
 
 theory:
   cobaya_copula_wl.FastCAMB:  # or camb
-    max_runs: 1500  # DES's wide priors take several hundred runs of CAMB to learn
     extra_args:
       halofit_version: takahashi
       num_massive_neutrinos: 3

@@ -6,6 +6,6 @@ tolerance:
 # The surrogate is trained up to this chi-square above the best. Beyond it, the real CAMB runs
 # where a value is needed.
 reach: 25
-# Training gives up after this many runs of CAMB. By default 100 for each cosmological parameter,
-# and 100 more.
+# Training gives up after this many runs of CAMB. By default 250 for each cosmological parameter,
+# and 250 more.
 max_runs:

@@ -32,6 +32,10 @@ _MOST_REUSED = 1500  # the fit takes the cube of its points
 _PROBES = 6  # from the posterior, and as many from the whole checked region
 _KEPT_DRAWS = 64  # as starting points for chains
 
+# Training gives up after this many runs for each cosmological parameter, and as many again. Most
+# surveys take under 20, but DES's wide priors take 100.
+_RUNS_EACH = 250
+
 
 def surrogate_for(camb: "FastCAMB", run: Run) -> Stored | None:
     """The surrogate for the model of a `FastCAMB`, or None if the real CAMB must run."""
@@ -65,7 +69,7 @@ def surrogate_for(camb: "FastCAMB", run: Run) -> Stored | None:
 def _target(camb: "FastCAMB", dimension: int) -> Target:
     given = camb.tolerance is not None
     tolerance = settings.positive(camb.tolerance, "tolerance") if given else _DEFAULT_TOLERANCE
-    budget = 100 * (dimension + 1) if camb.max_runs is None else camb.max_runs
+    budget = _RUNS_EACH * (dimension + 1) if camb.max_runs is None else camb.max_runs
     aim = _AIM_OF_SMALL_PROBLEMS if not given and dimension <= 2 else tolerance
     reach = settings.positive(camb.reach, "reach")
     return Target(tolerance, reach, settings.count(budget, "max_runs"), aim)
