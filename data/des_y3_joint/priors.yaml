@@ -1,7 +1,7 @@
 # The DES nuisance model of DES and KiDS (2023). Each name gets the likelihood's prefix.
 A_IA:
   prior: {min: -5, max: 5}
-  ref: {dist: norm, loc: 0.2, scale: 0.1}
+  ref: {dist: norm, loc: 0.3, scale: 0.1}
   proposal: 0.3
   latex: A_\mathrm{IA}^\mathrm{DES}
 eta_IA:
