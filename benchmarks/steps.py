@@ -2,11 +2,13 @@
 
 python benchmarks/steps.py [INPUT ...]
 
-An input is a shipped one, with `+tatt` after its name to sample TATT too, or a path. The surveys
-must be installed in Cobaya's packages path. Any surrogate that the cache lacks is trained first.
+An input is a shipped one or a path. The surveys must be installed in Cobaya's packages path, and
+`des_y3_shear`, which has TATT, needs its file in the working directory. Any surrogate that the
+cache lacks is trained first.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -22,26 +24,20 @@ from cobaya_copula_wl.models import build_model, fast_camb, read_input
 INPUTS = Path(__file__).parents[1] / "input_yamls"
 BASELINE = "hsc_y1_copula"
 SURVEYS = ["kids1000_xipm", "kids1000_cosebis", "kids_legacy", "des_y1_shear", "des_y3_joint"]
-SURVEYS += ["kids1000_joint", "des_y3_kids1000", "des_y1_shear+tatt"]
-TATT = {"A2_IA": (-5, 5), "eta2_IA": (-5, 5), "bias_TA": (0, 2)}
+SURVEYS += ["kids1000_joint", "des_y3_kids1000", "des_y3_shear"]
 POINTS, ROUNDS = 100, 30
 LOAD = """
-import sys, time
+import json, sys, time
 from cobaya.tools import resolve_packages_path
 from cobaya_copula_wl import GaussianLikelihood
 start = time.perf_counter()
-GaussianLikelihood({"survey": sys.argv[1]}, packages_path=resolve_packages_path())
+GaussianLikelihood(json.loads(sys.argv[1]), packages_path=resolve_packages_path())
 print(time.perf_counter() - start)
 """
 
 
 def input_of(name):
-    file, _, tatt = name.partition("+")
-    info = read_input(file if file.endswith(".yaml") else INPUTS / f"{file}.yaml")
-    for key, (low, high) in TATT.items() if tatt else ():
-        ref = {"dist": "norm", "loc": (low + high) / 2, "scale": 0.1}
-        info["params"][f"wl_{key}"] = {"prior": {"min": low, "max": high}, "ref": ref}
-    return info
+    return read_input(name if name.endswith(".yaml") else INPUTS / f"{name}.yaml")
 
 
 def checked_points(model):
@@ -53,7 +49,8 @@ def checked_points(model):
 
 def seconds_to_load(info):
     """From its files to a likelihood, in a new process. Cobaya's own import is left out."""
-    commands = [[sys.executable, "-c", LOAD, x["survey"]] for x in info["likelihood"].values()]
+    blocks = [{k: x for k, x in b.items() if k != "class"} for b in info["likelihood"].values()]
+    commands = [[sys.executable, "-c", LOAD, json.dumps(block)] for block in blocks]
     return sum(float(subprocess.check_output(command).split()[-1]) for command in commands)
 
 

@@ -318,7 +318,7 @@ def test_units_and_field():
         ({"ell_mx": 100}, "ell_mx"),
         ({"ell_max": "high"}, "ell_max must be a number"),
         ({"ell_max": 10}, "leave no band"),
-        ({"cuts": [{"bins": [1, 2]}]}, "two bins from 1 to 1"),
+        ({"cuts": [{"bins": [1, 2]}]}, "names bin 2, but the bins run from 1 to 1"),
         ({"shape_noise": {"sigma": 0.3, "n_gal": 1}}, "Did you mean 'sigma_e'"),
         ({"fiducial": {"H0": 70}}, "fiducial needs ombh2"),
         ({"fiducial": COSMOLOGY | {"hubble": 1}}, "hubble"),
