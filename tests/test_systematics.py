@@ -139,7 +139,7 @@ class Boost(Systematic):
     parameters = {"boost": Parameter(1.0)}
 
     def apply(self, power, boost):
-        return replace(power, nonlinear=boost * power.nonlinear)
+        return power.replace(nonlinear=boost * power.nonlinear)
 
 
 class Outliers(Systematic):
@@ -147,7 +147,7 @@ class Outliers(Systematic):
     parameters = {"f": Parameter(per_bin=True)}
 
     def apply(self, redshifts, f):
-        return replace(redshifts, n=redshifts.n + f[:, None] * bump(2.0, z=redshifts.z))
+        return redshifts.replace(n=redshifts.n + f[:, None] * bump(2.0, z=redshifts.z))
 
 
 class Gravity(Systematic):
@@ -155,14 +155,14 @@ class Gravity(Systematic):
     parameters = {"Sigma": Parameter(1.0)}
 
     def apply(self, kernels, Sigma):
-        return replace(kernels, lensing=Sigma * kernels.lensing)
+        return kernels.replace(lensing=Sigma * kernels.lensing)
 
 
 class Template(Systematic):
     stage = "data"
 
     def apply(self, data):
-        return replace(data, value=data.value + 1e-6 * data.index)
+        return data.replace(value=data.value + 1e-6 * data.index)
 
 
 def test_a_user_can_change_each_stage():
@@ -222,7 +222,6 @@ def test_a_chain_resumes_with_a_users_effect_and_no_labels():
 
 
 EFFECT = """
-from dataclasses import replace
 from cobaya_copula_wl import Parameter, Systematic
 class Effect(Systematic):
     stage = "data"
@@ -243,9 +242,10 @@ class Effect(Systematic):
         ("(0, 1)", "(0, 0.2)", "wl_f must stay between 0 and 0.2"),
         ("parameters = {", 'needs = "linear"; parameters = {', "must be a list"),
         ("return data", "data.rows.centre[:] *= 2", "read-only"),
-        ("return data", "return replace(data, value=[1, 2])", r"value has the shape \(2,\), .*18"),
-        ("return data", "return replace(data, value=float('nan'))", "gave NaN in value"),
-        ("return data", "return replace(data, index=0)", "may replace only value, not index"),
+        ("return data", "return data.replace(value=[1, 2])", r"value has the shape \(2,\), .*18"),
+        ("return data", "return data.replace(value=float('nan'))", "gave NaN in value"),
+        ("return data", "return data.replace(index=0)", "may replace only value, not index"),
+        ("return data", "return data.replace(values=0)", "may replace only value, not values"),
         ("return data", "return data.value", "must return a Data"),
         ("return data", "return data.value[99]", "Effect failed at .*IndexError"),
     ],

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from .records import StageRecord
 from .sight import LineOfSight, log_grid
 from .sources import Sources, node_masses
 
@@ -23,7 +24,7 @@ _TORQUE_NORM = -5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Kernels:
+class Kernels(StageRecord):
     """What a systematic of the stage "kernels" sees. All but `z` broadcast to bins by len(z)."""
 
     z: Array
@@ -35,7 +36,6 @@ class Kernels:
     own_alignment: Array | float = 0.0  # added to A_1 in the GI term of a bin with itself alone
 
     def replaceable(self) -> dict[str, tuple[int, ...]]:
-        """The fields that a systematic may replace, and the shapes that they must fit."""
         return {field.name: self.lensing.shape for field in fields(self) if field.name != "z"}
 
 
@@ -54,14 +54,17 @@ def lensing_kernels(behind: Array, sight: LineOfSight) -> Array:
     Integrated by parts, the lensing efficiency f_K(chi' - chi) / f_K(chi') averaged over the
     sources is f_K(chi) times the integral, from chi out, of (fraction behind) / f_K^2.
     """
-    steps = behind[:, :0:-1] * sight.cotangent_steps[::-1]
-    return np.add.accumulate(steps, axis=1)[:, ::-1] * sight.lensing
+    steps = behind[:, 1:] * sight.cotangent_steps
+    backwards = steps[:, ::-1]
+    np.add.accumulate(backwards, axis=1, out=backwards)
+    return steps * sight.lensing
 
 
 def terms_of(kernels: Kernels, masses: Array, sight: LineOfSight) -> Terms:
     """Give the amplitudes their kernels. `masses` is the fraction of sources at each node."""
     aligned = masses * (kernels.alignment * sight.alignment)
-    matter = (kernels.lensing + aligned) * kernels.calibration
+    matter = kernels.lensing + aligned
+    matter *= kernels.calibration
     weighted = torque = own = None
     if not (is_zero(kernels.density_bias) and is_zero(kernels.torque)):
         weighted = aligned * kernels.density_bias * kernels.calibration

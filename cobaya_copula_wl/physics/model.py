@@ -95,7 +95,8 @@ class Model:
         pairs, self._pair = np.unique(pairs, axis=1, return_inverse=True)
         self._limber = Limber(grids, *pairs)
         self._windows = folded(windows, tracer)
-        self._last_sources = _Last(self._sources_on_grid)
+        self._last_behind = _Last(self._sources_behind)
+        self._last_masses = _Last(node_masses)
         self._last_matter = _Last(self._changed_matter)
         self._last_signal = _Last(self._signal)
 
@@ -158,14 +159,13 @@ class Model:
         power = self._on_power.apply(universe.power, values)
         return power.nonlinear / universe.sight.transverse[:, None] ** 2
 
-    def _sources_on_grid(self, _: None, values: Values) -> tuple[Array, Array]:
-        """The fraction of each bin's sources behind each cell, and at each node."""
+    def _sources_behind(self, _: None, values: Values) -> Array:
+        """The fraction of each bin's sources behind each cell."""
         redshifts = self._on_redshifts.apply(Redshifts(self._sources.z, self._sources.n), values)
-        behind = self._source_grid.behind(redshifts)
-        return behind, node_masses(behind)
+        return self._source_grid.behind(redshifts)
 
     def _terms(self, sight: LineOfSight, on_redshifts: Values, on_kernels: Values) -> Terms:
-        behind, masses = self._last_sources(None, on_redshifts)
+        behind = self._last_behind(None, on_redshifts)
         lensing = lensing_kernels(behind, sight)
         if not on_kernels:
             return Terms(lensing)
@@ -173,4 +173,4 @@ class Model:
         if is_zero(kernels.alignment) and is_zero(kernels.torque):
             return Terms(kernels.lensing * kernels.calibration)
         self.check_alignments()
-        return terms_of(kernels, masses, sight)
+        return terms_of(kernels, self._last_masses(behind), sight)

@@ -6,11 +6,12 @@ import numpy as np
 
 from ..arrays import Array
 from .one_loop import K
+from .records import StageRecord
 from .splines import spline_matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Power:
+class Power(StageRecord):
     """What a systematic of the stage "power" sees: P(k, z) wherever the integrals need it.
 
     `k` (1/Mpc) and the spectra (Mpc^3) are redshifts by multipoles, and `z` is a column beside
@@ -25,7 +26,6 @@ class Power:
     omega_m: float
 
     def replaceable(self) -> dict[str, tuple[int, ...]]:
-        """The fields that a systematic may replace, and the shapes that they must fit."""
         return {"nonlinear": self.k.shape}
 
 
@@ -39,32 +39,43 @@ class PowerInterpolator:
 
     def __init__(self, z_table: Array, z: Array) -> None:
         self._to_z = spline_matrix(np.log1p(z_table), np.log1p(z), 5)
-        self._row = np.arange(len(z))[:, None]
-        self._nearest_row = np.abs(z[:, None] - z_table).argmin(axis=1, keepdims=True)
+        self._nearest = np.abs(z[:, None] - z_table).argmin(axis=1, keepdims=True)
+        self._k: Array | None = None
+
+    def _use_wavenumbers(self, k: Array) -> None:
+        """What depends on the table's `k` alone. FastCAMB gives the same one at every step.
+
+        The table is handled as one flat array, on which NumPy is fastest. Differences across the
+        ends of its rows mean nothing, and get no weight.
+        """
+        self._k, self._nodes = k, np.log(k)
+        self._width = np.append(np.diff(self._nodes), 1)
+        step = np.tile(self._width, self._to_z.shape[1])
+        self._per_step, self._per_two_steps = 1 / step[:-1], 0.5 / (step[1:-1] + step[:-2])
+        self._nearest_row = self._nearest * len(k)
+        self._row = np.arange(len(self._to_z))[:, None] * len(k)
 
     def __call__(self, k: Array, power: Array, ln_k: Array) -> Array:
         """P at `ln_k`, which has a row for each of `z`. The table's own `k` may be any."""
-        nodes, ln_power = np.log(k), np.log(power)
-        interval = nodes[1:-1].searchsorted(ln_k)
-        # The table is handled as one flat array, on which NumPy is fastest. Differences across
-        # the ends of its rows mean nothing, and get no weight.
-        step: Array = np.empty(power.shape)
-        step[:, :-1], step[:, -1] = nodes[1:] - nodes[:-1], 1
-        step, flat = step.ravel(), ln_power.ravel()
-        slope = (flat[1:] - flat[:-1]) / step[:-1]
-        bend = (slope[1:] - slope[:-1]) / (step[1:-1] + step[:-2])
+        if k is not self._k:
+            self._use_wavenumbers(k)
+        ln_power = np.log(power)
+        flat = ln_power.ravel()
+        slope = (flat[1:] - flat[:-1]) * self._per_step
+        bend = (slope[1:] - slope[:-1]) * self._per_two_steps
         curve = np.empty(power.shape)
         np.add(bend[1:], bend[:-1], out=curve.ravel()[1:-2])
         curve[:, 0] = curve[:, -2] = 0
 
-        width = step.take(interval)
-        offset = ln_k - nodes.take(interval)
+        interval = self._nodes[1:-1].searchsorted(ln_k)
+        width = self._width.take(interval)
+        offset = ln_k - self._nodes.take(interval)
         # The curvature is a small correction, so the nearest redshift's will do.
-        bow = curve.take(interval + self._nearest_row * len(k)) * (offset - width)
-        interval += self._row * len(k)
+        bow = curve.take(interval + self._nearest_row) * (offset - width)
+        interval += self._row
         at_z = (self._to_z @ ln_power).ravel()
         low = at_z.take(interval)
-        return np.exp(low + offset * ((at_z[1:].take(interval) - low) / width + 0.5 * bow))
+        return np.exp(low + offset * ((at_z[1:].take(interval) - low) / width + bow))
 
 
 def one_loop_power(table: Array, ln_k: Array, factor: Array) -> Array:

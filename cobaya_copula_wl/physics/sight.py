@@ -106,19 +106,20 @@ class Grids:
         self._power_to_fine = spline_matrix(np.log1p(self.z_power), np.log1p(self.z), 5)
         rays = np.log(self.z_distance + _RAY_OFFSET)
         self.distance_to_fine = spline_matrix(rays, np.log(self.z + _RAY_OFFSET), 5)
-        # chi / ln(1 + z) is nearly flat, so it interpolates far better than chi.
-        to_chi = spline_matrix(rays, np.log(fine + _RAY_OFFSET)) * np.log1p(fine)[:, None]
-        self._chi_to_fine = to_chi / np.log1p(self.z_distance)
+        self._ln_distance, self._ln_fine = np.log1p(self.z_distance), np.log1p(self.z)
 
     def line_of_sight(self, cosmology: Cosmology) -> LineOfSight:
         k = curvature(float(cosmology.chi[-1]), cosmology.f_last)
-        chi = self._chi_to_fine @ cosmology.chi
+        chi = np.empty(len(self.z) + 2)
+        # chi / ln(1 + z) is nearly flat, so it interpolates far better than chi.
+        chi[1:-1] = self.distance_to_fine @ (cosmology.chi / self._ln_distance) * self._ln_fine
+        chi[0], chi[-1] = 0, cosmology.chi[-1]
         root_d_chi = np.sqrt((chi[2:] - chi[:-2]) * 0.5)
         f, cotangent = _transverse(chi[1:], k)
         strength = 1.5 * cosmology.omega_m * (cosmology.hubble / SPEED_OF_LIGHT) ** 2
         growth = self._power_to_fine @ (cosmology.amplitude / cosmology.amplitude[0])
         return LineOfSight(
-            _transverse(cosmology.chi, k)[0],
+            _transverse(cosmology.chi, k)[0] if k else cosmology.chi,
             cotangent[:-1] - cotangent[1:],
             strength * self._one_plus_z * f[:-1] ** 2 * root_d_chi,
             -_NLA_NORM * cosmology.omega_m / (growth * root_d_chi),

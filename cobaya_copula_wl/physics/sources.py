@@ -10,6 +10,7 @@ from scipy.special import gammaincc, ndtr
 
 from ..arrays import Array
 from ..errors import InputError
+from .records import StageRecord
 
 MAX_SHIFT = 0.5
 """The largest photo-z shift. The line of sight reaches this far past the last source."""
@@ -98,7 +99,7 @@ def smail_sources(
 
 
 @dataclass(frozen=True, eq=False)
-class Redshifts:
+class Redshifts(StageRecord):
     """What a systematic of the stage "redshifts" sees.
 
     The table `n` (bins by len(z), in any unit; None for source planes at `z`) is made `stretch`
@@ -112,7 +113,6 @@ class Redshifts:
     stretch: Array | float = 1.0
 
     def replaceable(self) -> dict[str, tuple[int, ...]]:
-        """The fields that a systematic may replace, and the shapes that they must fit."""
         if self.n is None:
             return {"shift": self.z.shape}
         return {"n": self.n.shape, "shift": self.n.shape[:1], "stretch": self.n.shape[:1]}
@@ -158,7 +158,8 @@ class SourceGrid:
         """The excess depth at places in the table, and the fraction of sources behind the first."""
         depth = self._depth.take(index)
         rise = self._depth[1:].take(index) - depth
-        return depth + (position - index) * rise, rise[:, :1] / -self._step
+        depth += (position - index) * rise
+        return depth, rise[:, :1] / -self._step
 
     def _reshaped(self, redshifts: Redshifts, shift: Array) -> tuple[Array, Array]:
         """As `_look_up`, for an n(z) of another width or another table."""
@@ -187,7 +188,9 @@ def node_masses(behind: Array) -> Array:
     masses = behind[:, :-1] - behind[:, 1:]
     # Each source is shared between its two nearest nodes. That blurs n(z) by a variance of a
     # sixth of a cell squared, which a twelfth of the second difference takes out again.
-    flow = (masses[:, 1:] - masses[:, :-1]) * (1 / 12)
-    masses[:, :-1] -= flow
-    masses[:, 1:] += flow
-    return masses
+    flat = masses.ravel()  # NumPy is fastest on one row, and nothing may flow between bins
+    flow = (flat[1:] - flat[:-1]) * (1 / 12)
+    flow[masses.shape[1] - 1 :: masses.shape[1]] = 0
+    flat[:-1] -= flow
+    flat[1:] += flow
+    return flat.reshape(masses.shape)

@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.linalg import blas, cholesky
+from scipy.linalg import blas, cholesky, lapack
 
 from ..arrays import Array
 from .marginals import LN_ROOT_TWO_PI
+
+# Up to this size, one product with the inverse whitens several vectors faster than a solve of each.
+_MOST_TO_INVERT = 256
 
 
 @dataclass(frozen=True)
@@ -87,11 +91,17 @@ class Normal:
         """The log density of x, or of each of its rows, and the chi-square."""
         if x.ndim == 1:
             white = blas.dtrsv(self._factor, x, lower=1)
+        elif len(self._factor) <= _MOST_TO_INVERT:
+            white = x @ self._whitening
         else:  # for a few rows this beats dtrsm, whose threads cost more than they save
             white = np.array([blas.dtrsv(self._factor, row, lower=1) for row in x])
         chi2 = np.vecdot(white, white) + latent * latent
         distance = self._m * np.log1p(chi2 / self._scale) if self._m else chi2
         return self._ln_norm - 0.5 * distance, chi2
+
+    @cached_property
+    def _whitening(self) -> Array:
+        return lapack.dtrtri(self._factor, lower=1)[0].T
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         return rng.standard_normal((size, len(self._factor))) @ self._factor.T

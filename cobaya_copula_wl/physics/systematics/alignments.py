@@ -1,6 +1,8 @@
 """Intrinsic alignments: galaxies' shapes follow the tidal field in which they formed."""
 
-from dataclasses import replace
+import math
+
+import numpy as np
 
 from ...arrays import Array
 from ..kernels import Kernels, is_zero
@@ -10,6 +12,11 @@ from .base import Parameter, Systematic
 _PIVOT_MASS = 13.5
 
 
+def _evolution(z: Array, pivot: float, slope: float) -> Array | float:
+    """[(1 + z) / (1 + pivot)]^slope. NumPy's power is several times slower than this."""
+    return np.exp(slope * (np.log1p(z) - math.log1p(pivot))) if slope else 1.0
+
+
 class BinAlignments(Systematic):
     """An amplitude for each bin, beside the one that all share."""
 
@@ -17,7 +24,7 @@ class BinAlignments(Systematic):
     parameters = {"A_IA": Parameter(label=r"A_{\mathrm{IA},#}", per_bin=True)}
 
     def apply(self, kernels: Kernels, A_IA: Array) -> Kernels:
-        return replace(kernels, alignment=kernels.alignment + A_IA[:, None])
+        return kernels.replace(alignment=kernels.alignment + A_IA[:, None])
 
 
 class MassAlignments(Systematic):
@@ -49,7 +56,7 @@ class MassAlignments(Systematic):
         by_bin = (self._red * 10 ** (slope * (log_mass - _PIVOT_MASS)))[:, None]
         alignment = IA_mass * amplitude * by_bin
         own = IA_mass_twice * alignment * (by_bin - 1)
-        return replace(kernels, alignment=kernels.alignment + alignment, own_alignment=own)
+        return kernels.replace(alignment=kernels.alignment + alignment, own_alignment=own)
 
 
 class NonlinearAlignments(Systematic):
@@ -68,9 +75,9 @@ class NonlinearAlignments(Systematic):
         self._pivot = pivot
 
     def apply(self, kernels: Kernels, A_IA: float, eta_IA: float) -> Kernels:
-        evolution = ((1 + kernels.z) / (1 + self._pivot)) ** eta_IA if eta_IA else 1.0
+        evolution = _evolution(kernels.z, self._pivot, eta_IA)
         own = 0.0 if is_zero(kernels.own_alignment) else kernels.own_alignment * evolution
-        return replace(kernels, alignment=(kernels.alignment + A_IA) * evolution, own_alignment=own)
+        return kernels.replace(alignment=(kernels.alignment + A_IA) * evolution, own_alignment=own)
 
 
 class TidalTorquing(Systematic):
@@ -88,5 +95,5 @@ class TidalTorquing(Systematic):
         self._pivot = pivot
 
     def apply(self, kernels: Kernels, A2_IA: float, eta2_IA: float, bias_TA: float) -> Kernels:
-        torque = A2_IA * ((1 + kernels.z) / (1 + self._pivot)) ** eta2_IA
-        return replace(kernels, torque=torque, density_bias=bias_TA)
+        torque = A2_IA * _evolution(kernels.z, self._pivot, eta2_IA)
+        return kernels.replace(torque=torque, density_bias=bias_TA)

@@ -1,7 +1,5 @@
 """Changes to the matter power spectrum on small scales."""
 
-from dataclasses import replace
-
 from ..power import Power
 from .base import Parameter, Systematic
 
@@ -15,4 +13,4 @@ class NonlinearAmplitude(Systematic):
 
     def apply(self, power: Power, A_mod: float) -> Power:
         assert power.linear is not None
-        return replace(power, nonlinear=power.linear + A_mod * (power.nonlinear - power.linear))
+        return power.replace(nonlinear=power.linear + A_mod * (power.nonlinear - power.linear))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...arrays import Array
+from ..records import StageRecord
 from ..rows import Rows
 
 Stage = Literal["power", "redshifts", "kernels", "data"]
@@ -53,7 +54,7 @@ class Systematic:
     needs: Sequence[str] = ()
 
     def apply(self, *record: Any, **values: Any) -> Any:
-        """A changed copy of `record`, from `dataclasses.replace`. Parameters come by name.
+        """A changed copy of `record`, from its method `replace`. Parameters come by name.
 
         The result must depend on these alone, since it is reused while they stay the same.
         """
@@ -61,7 +62,7 @@ class Systematic:
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class Data(StageRecord):
     """What a systematic of the stage "data" sees: the prediction `value` for each of `rows`.
 
     `index` is the place of each among all of the survey's rows, cut ones too.
@@ -72,5 +73,4 @@ class Data:
     value: Array
 
     def replaceable(self) -> dict[str, tuple[int, ...]]:
-        """The fields that a systematic may replace, and the shapes that they must fit."""
         return {"value": self.value.shape}

@@ -1,7 +1,5 @@
 """Errors in the sources' redshift distributions."""
 
-from dataclasses import replace
-
 from ...arrays import Array
 from ..sources import MAX_SHIFT, STRETCH_LIMITS, Redshifts
 from .base import Parameter, Systematic
@@ -14,7 +12,7 @@ class Shifts(Systematic):
     parameters = {"dz": Parameter(0.0, r"\Delta z_{#}", True, limits=(-MAX_SHIFT, MAX_SHIFT))}
 
     def apply(self, redshifts: Redshifts, dz: Array) -> Redshifts:
-        return replace(redshifts, shift=redshifts.shift + dz)
+        return redshifts.replace(shift=redshifts.shift + dz)
 
 
 class ShiftModes(Systematic):
@@ -27,7 +25,7 @@ class ShiftModes(Systematic):
         self.parameters = {"dz_mode": Parameter(label="u_{z,#}", count=modes.shape[1])}
 
     def apply(self, redshifts: Redshifts, dz_mode: Array) -> Redshifts:
-        return replace(redshifts, shift=redshifts.shift + self._modes @ dz_mode)
+        return redshifts.replace(shift=redshifts.shift + self._modes @ dz_mode)
 
 
 class Stretches(Systematic):
@@ -37,4 +35,4 @@ class Stretches(Systematic):
     parameters = {"stretch": Parameter(1.0, "s_{z,#}", per_bin=True, limits=STRETCH_LIMITS)}
 
     def apply(self, redshifts: Redshifts, stretch: Array) -> Redshifts:
-        return replace(redshifts, stretch=redshifts.stretch * stretch)
+        return redshifts.replace(stretch=redshifts.stretch * stretch)

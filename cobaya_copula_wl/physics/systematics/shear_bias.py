@@ -1,7 +1,5 @@
 """Errors in the measured shapes: multiplicative, additive, and from the PSF."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ...arrays import Array
@@ -16,7 +14,7 @@ class BinCalibration(Systematic):
     parameters = {"m": Parameter(label="m_{#}", per_bin=True)}
 
     def apply(self, kernels: Kernels, m: Array) -> Kernels:
-        return replace(kernels, calibration=kernels.calibration * (1 + m[:, None]))
+        return kernels.replace(calibration=kernels.calibration * (1 + m[:, None]))
 
 
 class Calibration(Systematic):
@@ -26,7 +24,7 @@ class Calibration(Systematic):
     parameters = {"m": Parameter(label="m")}
 
     def apply(self, kernels: Kernels, m: float) -> Kernels:
-        return replace(kernels, calibration=kernels.calibration * (1 + m))
+        return kernels.replace(calibration=kernels.calibration * (1 + m))
 
 
 class ConstantShear(Systematic):
@@ -36,7 +34,7 @@ class ConstantShear(Systematic):
     parameters = {"c": Parameter(label=r"\delta_c")}
 
     def apply(self, data: Data, c: float) -> Data:
-        return replace(data, value=data.value + c * c * data.rows.is_xi_plus)
+        return data.replace(value=data.value + c * c * data.rows.is_xi_plus)
 
 
 class PsfLeakage(Systematic):
@@ -56,4 +54,4 @@ class PsfLeakage(Systematic):
 
     def apply(self, data: Data, psf_alpha: float, psf_beta: float) -> Data:
         weights = (psf_alpha**2, 2 * psf_alpha * psf_beta, psf_beta**2)
-        return replace(data, value=data.value + np.dot(weights, self._templates)[data.index])
+        return data.replace(value=data.value + np.dot(weights, self._templates)[data.index])

@@ -1,15 +1,15 @@
 """Systematics under the names that an input gives their parameters, and applied in turn."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ...errors import InputError
+from ..records import StageRecord
 from .base import Parameter, Systematic
 
-Record = TypeVar("Record")
+Record = TypeVar("Record", bound=StageRecord)
 
 
 class Effect:
@@ -59,17 +59,17 @@ class Effect:
         return f"the systematic {type(self.systematic).__name__}"
 
 
-def _checked(record: Any, changed: Any) -> Any:
+def _checked(record: Record, changed: Any) -> Record:
     """`changed`, with each field that differs from `record` in the shape that its stage needs."""
     if type(changed) is not type(record):
         raise InputError(
-            f"it must return a {type(record).__name__}, as `dataclasses.replace` makes from the "
+            f"it must return a {type(record).__name__}, from the method `replace` of the "
             f"one that it is given, and not {type(changed).__name__}"
         )
     shapes, arrays = record.replaceable(), {}
     given = [getattr(record, name) for name in shapes]
-    for name in (field.name for field in fields(record)):
-        if (value := getattr(changed, name)) is getattr(record, name):
+    for name, value in vars(changed).items():
+        if name in vars(record) and value is vars(record)[name]:
             continue
         if name not in shapes:
             raise InputError(f"it may replace only {', '.join(shapes)}, not {name}")
@@ -84,7 +84,7 @@ def _checked(record: Any, changed: Any) -> Any:
         # A wild cosmology's own NaN is no fault of the effect.
         if np.isnan(arrays[name]).any() and all(np.isfinite(x).all() for x in given):
             raise InputError(f"it gave NaN in {name}")
-    return replace(changed, **arrays)
+    return changed.replace(**arrays)
 
 
 class Effects:
