@@ -126,7 +126,6 @@ def test_sky_and_angles_act_or_are_true():
     load_survey(mixed_survey("cl"), sky="curved", angles="average")
     bare = Rows.of_correlation("xi_plus", *np.zeros((2, 4), dtype=int), THETA)
     for survey, options, message in (
-        (mixed_survey("cl"), {"sky": "flat"}, "`sky: flat` has no effect"),
         (mixed_survey("cosebis"), {"angles": "centre"}, "`angles: centre` has no effect"),
         (survey_of(bare), {"angles": "average"}, r"needs the edges .* row 1 \(xi_plus"),
     ):

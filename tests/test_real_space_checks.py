@@ -123,7 +123,7 @@ def test_the_digest_ignores_order_and_what_is_not_used():
     ]
     assert {survey_digest(x) for x in same} == {survey_digest(survey)}
     cut = load_survey(survey, statistics=["cl", "cosebis"])
-    unused = replace(mixed_survey("cosebis", "cl"), sky="flat", angles="centre")
+    unused = replace(mixed_survey("cosebis", "cl"), angles="centre")
     assert survey_digest(cut) == survey_digest(unused)
 
 

@@ -25,13 +25,14 @@ from helpers import (
     spectra_of,
 )
 
-from cobaya_copula_wl import Parameter, Survey, Systematic
+from cobaya_copula_wl import Parameter, Survey, Systematic, load_survey, save_survey
 from cobaya_copula_wl.likelihoods.spectra import Spectra
 from cobaya_copula_wl.physics.correlations import windows_of
 from cobaya_copula_wl.physics.rows import Rows
 from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.physics.systematics import alignments, photo_z
 from cobaya_copula_wl.physics.windows import Windows
+from cobaya_copula_wl.survey.digest import survey_digest
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyccl.errors.CCLWarning")
 THETA = np.geomspace(1, 250, 8)
@@ -124,6 +125,15 @@ def test_scaling_the_mass_factor_twice_leaves_other_alignments_alone():
     once, added, twice, both = predictions([{"survey": xi_survey(halo_masses=table)}] * 4, params)
     assert ((twice > 1.001 * once) == xi_survey().rows.is_auto).all()
     np.testing.assert_allclose(both - twice, added - once, rtol=1e-8)
+
+
+def test_a_flat_sky_takes_the_spin_factor_out_of_band_powers_and_is_stored():
+    curved = load_survey("lsst_y1")
+    path = save_survey(load_survey(curved, sky="flat"), "flat")
+    assert "format: 2" in path.read_text()
+    assert survey_digest(load_survey(path)) != survey_digest(curved)
+    ratio = np.divide(*predictions([{"survey": curved}, {"survey": path}], {}))
+    np.testing.assert_allclose((1 - ratio) * (curved.rows.centre + 0.5) ** 2, 2.5, rtol=0.1)
 
 
 def test_a_mod_runs_from_the_linear_spectrum_to_the_nonlinear():

@@ -17,7 +17,7 @@ ell_max:
 # Scale cuts, like [{statistic: xi_minus, bins: [1, 2], theta_min: 24.75}], with limits on ell,
 # theta (in arcminutes) or the COSEBIs' n. Or the path of a CosmoSIS .ini file.
 cuts:
-# For xi+/- and COSEBIs: curved or flat. By default the survey's own, or else curved.
+# curved or flat. By default the survey's own, or else curved.
 sky:
 # For xi+/-: average over each bin's area, or centre. By default the survey's own, or else average
 # where the bins have edges.

@@ -69,8 +69,7 @@ class Recipe:
 
     @property
     def tracer(self) -> Tracer:
-        flat_sky = self.sky == "flat" and "cl" not in self.statistics
-        return Tracer("source", self.field, self.sources, flat_sky)
+        return Tracer("source", self.field, self.sources, flat_sky=self.sky == "flat")
 
     @property
     def pairs(self) -> int:

@@ -47,7 +47,8 @@ def survey_digest(survey: Survey) -> str:
 
     sample = survey.finite_sample and astuple(survey.finite_sample)
     cosmology = sorted((survey.fiducial_cosmology or {}).items())
-    hasher = hashlib.sha256(repr([survey.field, sample, cosmology]).encode())
+    field = survey.field if survey.sky == "curved" else f"{survey.field} on a flat sky"
+    hasher = hashlib.sha256(repr([field, sample, cosmology]).encode())
     for array in numbers:
         # Adding zero turns -0.0 into 0.0.
         hasher.update(b"none" if array is None else (np.round(array, _DECIMALS) + 0.0).tobytes())
@@ -73,6 +74,4 @@ def _real_space_windows(survey: Survey, chosen: Array) -> Array:
     is_mode = rows.statistic == "cosebis"
     statistic = [STATISTICS.index(name) for name in rows.statistic]
     edges = np.where(is_mode | (survey.angles == "average"), [rows.low, rows.high], rows.centre)
-    # COSEBIs are always on the flat sky, but their spectra need not be.
-    is_flat = np.where(is_mode, survey.tracer.flat_sky, survey.sky == "flat")
-    return np.array([statistic, *np.log(edges), rows.centre * is_mode, is_flat])
+    return np.array([statistic, *np.log(edges), rows.centre * is_mode])

@@ -83,14 +83,11 @@ def with_options(survey: Survey, options: Mapping[str, Any], folder: Path = Path
 
 
 def _with_geometry(survey: Survey, options: Mapping[str, Any]) -> Survey:
-    """Apply `sky` and `angles`. Each must act on some row, or be true of them all."""
+    """Apply `sky` and `angles`. The second must act on some row, or be true of them all."""
     rows = survey.rows
     is_xi = np.isin(rows.statistic, CORRELATIONS)
     if options.get("sky") is not None:
-        sky = settings.choice(options["sky"], "sky", get_args(Sky))
-        if sky == "flat" and rows.is_band.all():
-            raise InputError("`sky: flat` has no effect: it is for xi+/-, not for band powers")
-        survey = replace(survey, sky=sky)
+        survey = replace(survey, sky=settings.choice(options["sky"], "sky", get_args(Sky)))
     if options.get("angles") is not None:
         spelt = "centre" if str(options["angles"]).lower() == "center" else options["angles"]
         angles = settings.choice(spelt, "value of angles", get_args(Angles))

@@ -44,8 +44,8 @@ class Survey:
     shift_modes: Array | None = None  # photo-z shifts for unit amplitudes, bins by modes
     ia_pivot: float = 0.62
     area: float | None = None  # in square degrees; only simulated maps need it
-    sky: Sky = "curved"  # of xi+/-,
-    angles: Angles = "average"  # and whether it is averaged over bins that have edges
+    sky: Sky = "curved"
+    angles: Angles = "average"  # whether xi+/- is averaged over bins that have edges
     halo_masses: Array | None = None  # for mass-dependent alignments; see `MassAlignments`
     # Only the cuts of an .ini file need these two, of a CosmoSIS file. For each xi that is not in
     # arcminutes, the arcminutes in its unit; and the statistic read from each extension, if any.
@@ -91,8 +91,7 @@ class Survey:
 
     @property
     def tracer(self) -> Tracer:
-        flat_sky = self.sky == "flat" and not self.rows.is_band.any()
-        return Tracer("source", self.field, self.sources, flat_sky)
+        return Tracer("source", self.field, self.sources, flat_sky=self.sky == "flat")
 
     @property
     def kept_covariance(self) -> Array:

@@ -20,7 +20,7 @@ from .row_columns import rows_of_columns
 _LARGEST_TEXT = 50_000  # numbers; a larger matrix is written as .npy
 # Other codes see a source plane as a Gaussian n(z) of this width, too narrow to change C_ell.
 _PLANE_WIDTH = 0.003
-_KEYS_OF_FORMAT_2 = {"data_vector", "halo_masses"}  # the other new keys come only with the first
+_KEYS_OF_FORMAT_2 = {"data_vector", "halo_masses", "sky"}  # `angles` comes only with the first
 
 
 def save_table(path: Path, values: Array, names: list[str] | None = None) -> None:
@@ -100,7 +100,7 @@ def optional_settings(survey: Survey) -> dict[str, Any]:
         given["ia_pivot"] = float(survey.ia_pivot)
     if survey.area:
         given["area"] = float(survey.area)
-    if survey.sky != Survey.sky and not survey.rows.is_band.all():
+    if survey.sky != Survey.sky:
         given["sky"] = survey.sky
     if survey.angles != Survey.angles and np.isin(survey.rows.statistic, CORRELATIONS).any():
         given["angles"] = survey.angles
@@ -133,7 +133,7 @@ def write_survey_file(survey: Survey, path: Path, force: bool) -> None:
         tables["shift_modes"] = (survey.shift_modes, None)
     if survey.halo_masses is not None:
         tables["halo_masses"] = (survey.halo_masses, None)
-    if _KEYS_OF_FORMAT_2 & set(tables):
+    if _KEYS_OF_FORMAT_2 & {*tables, *optional_settings(survey)}:
         given["format"] = 2
 
     for key, (values, _) in tables.items():
