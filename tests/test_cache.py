@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import camb
+import numpy as np
 import pytest
 from cobaya import run
 from cobaya.likelihood import LikelihoodExternalFunction
@@ -81,6 +82,16 @@ def test_a_new_release_of_a_likelihood_keeps_its_surrogate(empty_cache, monkeypa
     monkeypatch.setattr(LikelihoodExternalFunction, "get_version", lambda _: "0.2.0")
     assert name_of(build(distances())) == name
     assert len(camb_runs) == 1
+
+
+def test_the_draws_of_training_are_kept(empty_cache):
+    trained, loaded = (build(distances()) for _ in range(2))
+    draws = trained.theory[FAST].draws
+    np.testing.assert_array_equal(loaded.theory[FAST].draws, draws)
+    assert len(draws) > 100
+    # With two parameters, ln posterior lies 1 below its peak on average.
+    heights = np.array([loaded.logpost(point) for point in draws])
+    assert heights.max() - heights.mean() == pytest.approx(1, abs=0.4)
 
 
 class Subclass(FastCAMB):

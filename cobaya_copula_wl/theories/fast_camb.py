@@ -8,6 +8,7 @@ from cobaya.theories.camb.camb import CAMB
 from cobaya.theory import Provider, Theory
 from threadpoolctl import threadpool_limits
 
+from ..arrays import Array
 from ..errors import InputError
 from ..internals import current_run, records_version, resumed_unless_changed
 from ..likelihoods.base import Point, ending_the_run
@@ -44,6 +45,7 @@ class FastCAMB(OpenCAMB):
         super().initialize()
         self.surrogate: CambSurrogate | None = None
         self._guard: Guard | None = None
+        self._draws: Array | None = None
         self._name_of_surrogate = ""
         self._purpose = current_run()
         if not self._purpose.real_camb:
@@ -64,7 +66,7 @@ class FastCAMB(OpenCAMB):
         # Training evaluates the user's own model, so components that come later cannot wait.
         start_components(provider)
         Guard.remove(provider.model)  # `add_requirements` comes here again
-        self.surrogate = self._guard = None
+        self.surrogate = self._guard = self._draws = None
         if self._purpose.real_camb:
             return
         # Threads only slow down matrices this small, and would change their rounding.
@@ -74,9 +76,19 @@ class FastCAMB(OpenCAMB):
         self._purpose = Run()
         if stored:
             self.surrogate, self._name_of_surrogate = stored.surrogate, stored.name
+            self._draws = stored.posterior.draws
             self._guard = Guard(self, stored.posterior)
             self._guard.install()
         self._answer_as_usual()
+
+    @property
+    def draws(self) -> Array | None:
+        """Training's draws from the posterior, points by sampled parameters.
+
+        None without a surrogate. They are correlated, and some repeat: learn from them, but do
+        not report them.
+        """
+        return self._draws
 
     def _answer_as_usual(self) -> None:
         if self.surrogate:

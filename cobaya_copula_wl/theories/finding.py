@@ -30,7 +30,6 @@ _DEFAULT_TOLERANCE = 0.05  # in chi-square: it moves no mean by more than about 
 _AIM_OF_SMALL_PROBLEMS = 0.01  # with one or two parameters it costs few more runs
 _MOST_REUSED = 1500  # the fit takes the cube of its points
 _PROBES = 6  # from the posterior, and as many from the whole checked region
-_KEPT_DRAWS = 64  # as starting points for chains
 
 # Training gives up after this many runs for each cosmological parameter, and as many again. Most
 # surveys take under 20, but DES's wide priors take 100.
@@ -212,7 +211,7 @@ def _to_store(problem: CambProblem, target: Target, trained: Trained) -> Stored:
         best=trained.best,
         reach=(trained.best - trained.lowest),
         depth=max(depth / 2, trained.best - trained.lowest),
-        draws=_some(trained.draws, _KEPT_DRAWS),
+        draws=trained.draws,
         probes=probes,
         at_probes=ln_posteriors(problem.model, probes),
     )
