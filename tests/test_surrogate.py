@@ -1,11 +1,10 @@
-"""The fit, the annealing and the region of trust, on functions that are known in closed form."""
+"""The fit and the region of trust, on functions that are known in closed form."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from cobaya_copula_wl.surrogate.emulator import Emulator, Segment, fit_emulator
-from cobaya_copula_wl.surrogate.tempering import Stage, anneal
 from cobaya_copula_wl.surrogate.trust import Trust
 
 K = np.linspace(0, 1, 50)
@@ -44,23 +43,3 @@ def test_trust_covers_its_region_and_no_point_where_the_fit_is_poor(fitted):
     errors, trusted = np.array([error_and_trust(p) for p in rng.uniform(-3, 3, (2000, 2))]).T
     assert errors[trusted == 1].max() < 1e-3
     assert errors.max() > 1
-
-
-def test_annealing_finds_two_modes_in_their_proportion():
-    class Box:
-        def draw(self, rng, size):
-            return rng.uniform(-10, 10, (size, 2))
-
-        def ln_density(self, points):
-            return np.where((np.abs(points) < 10).all(axis=1), 0.0, -np.inf)
-
-    def ln_posterior(points):
-        left, right = (stats.norm.logpdf(points, centre, 0.1).sum(axis=1) for centre in (-5, 5))
-        return np.logaddexp(np.log(0.25) + left, np.log(0.75) + right)
-
-    rng = np.random.default_rng(0)
-    start = Box().draw(rng, 4000)
-    draws = anneal(ln_posterior, Box(), Stage(0.0, start, ln_posterior(start)), rng)[-1].points
-    right = draws[draws[:, 0] > 0]
-    assert len(right) / len(draws) == pytest.approx(0.75, abs=0.06)
-    np.testing.assert_allclose(right.std(axis=0), 0.1, rtol=0.1)

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..arrays import Array
+from ..proposals.tempering import Base
 from .emulator import Emulator, Segment
 from .failures import Failures
-from .tempering import Base
 from .trust import Trust
 
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..proposals.tempering import Stage, anneal, prior_stage, settle
 from .climbing import find_tips
 from .emulator import Emulator, fit_emulator
 from .failures import Failures
 from .process import Kernel, Uncertainty
 from .task import Exact, Problem, Surrogate, Target, Trained, TrainingError
-from .tempering import Stage, anneal, settle
 from .trust import Trust
 
 _RANKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -25,7 +25,6 @@ _FARTHEST = 2500.0  # in chi-square: beyond it the exact function tells little, 
 _HOT = 0.01  # an inverse temperature at which the posterior is ten times wider
 # The tips of the region hold about 1e-4 of the posterior, so twice the usual error does no harm.
 _SLACK_AT_EXTREMES = 2.0
-_MOST_PRIOR_DRAWS = 100  # times the particles: enough to find windows of 0.1% of the prior
 # Compression serves the region that matters. A remote result that it misses by more than this
 # rms fraction, and by more than three times the usual, vouches for nothing.
 _LARGEST_SOUND_MISS = 1e-3
@@ -151,7 +150,7 @@ class _Trainer:
         first = self._hot and stage_of(self._hot.beta, self._hot.points)
         if first:
             first = settle(ln_posterior, problem, first, rng, 10)
-        elif not (first := self._prior_stage(ln_posterior)):
+        elif not (first := prior_stage(ln_posterior, problem, size, rng)):
             # Nearly all of the prior is excluded, so spread out from the start.
             cloud = np.array([self._jitter(self._start, self._step, rng) for _ in range(size)])
             if not (first := stage_of(_HOT, cloud)):
@@ -212,22 +211,6 @@ class _Trainer:
 
         tips = find_tips(region, coordinates, doubt, rise_at, self.target.reach, self._rng)
         self._extremes = [Stage(0.0, tips, self.problem.approximate(surrogate, tips))]
-
-    def _prior_stage(self, ln_posterior: Callable[[Array], Array]) -> Stage | None:
-        """Draws from all that the prior allows, even if that is a few narrow windows."""
-        size = self._particles
-        points, values = np.empty((0, len(self._moving))), np.empty(0)
-        for batch in range(_MOST_PRIOR_DRAWS):
-            trials = self.problem.draw(self._rng, size)
-            found = ln_posterior(trials)
-            alive = np.isfinite(found)
-            points, values = np.r_[points, trials[alive]], np.r_[values, found[alive]]
-            if len(points) >= (size if batch else size // 2):
-                break
-        if len(points) < size // 10:
-            return None
-        chosen = np.resize(np.arange(len(points)), size)
-        return Stage(0.0, points[chosen], values[chosen])
 
     def heights(self) -> tuple[float, float]:
         """The highest ln posterior, and the lowest at which `_rise` is within reach."""

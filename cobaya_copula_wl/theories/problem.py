@@ -90,9 +90,9 @@ class CambProblem:
         self.variants = 3 if cheap else 0
 
         pdfs = self.model.prior.pdf
-        self._bounds = self.model.prior.bounds().copy()
+        self.bounds = self.model.prior.bounds().copy()
         tails = np.reshape([pdf.interval(1 - 2 * _UNBOUNDED_TAIL) for pdf in pdfs], (-1, 2))
-        self._bounds = np.where(np.isinf(self._bounds), tails, self._bounds)
+        self.bounds = np.where(np.isinf(self.bounds), tails, self.bounds)
         # Cosmology starts from a box, to reach the tails of its priors; nuisances from their
         # priors.
         self._own_priors = [
@@ -106,13 +106,13 @@ class CambProblem:
         self.folder = cache.cache_folder() / "camb" / results_key(camb, layout, fixed)
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
-        points = rng.uniform(self._bounds[:, 0], self._bounds[:, 1], (size, len(self._bounds)))
+        points = rng.uniform(self.bounds[:, 0], self.bounds[:, 1], (size, len(self.bounds)))
         for i, pdf in self._own_priors:
-            points[:, i] = pdf.rvs(size, random_state=rng).clip(*self._bounds[i])
+            points[:, i] = pdf.rvs(size, random_state=rng).clip(*self.bounds[i])
         return points
 
     def ln_density(self, points: Array) -> Array:
-        inside = ((points >= self._bounds[:, 0]) & (points <= self._bounds[:, 1])).all(axis=1)
+        inside = ((points >= self.bounds[:, 0]) & (points <= self.bounds[:, 1])).all(axis=1)
         return np.where(
             inside, sum(pdf.logpdf(points[:, i]) for i, pdf in self._own_priors), -np.inf
         )
@@ -130,7 +130,7 @@ class CambProblem:
             [prior.reference(warn_if_no_ref=False, random_state=rng) for _ in range(40)]
         )
         proposals = self.model.parameterization.get_sampled_params_proposals().values()
-        width = np.diff(self._bounds)[:, 0]
+        width = np.diff(self.bounds)[:, 0]
         step = np.maximum(draws.std(axis=0), [proposal or 0 for proposal in proposals])
         step = np.minimum(np.where(step > 1e-9 * width, 3 * step, width / 50), width / 10)
         for point in [np.median(draws, axis=0), *draws]:
@@ -264,7 +264,7 @@ class CambProblem:
 
         if region is None:
             nowhere = np.array([[np.inf], [-np.inf]])
-            self.accepted = _EVERYWHERE if all_accepted(*self._bounds.T) else nowhere
+            self.accepted = _EVERYWHERE if all_accepted(*self.bounds.T) else nowhere
         elif self.accepted is not _EVERYWHERE and all_accepted(
             region.min(axis=0), region.max(axis=0)
         ):

@@ -1,0 +1,1 @@
+"""Proposals that are learnt from samples, for the sampler and for training. Arrays only."""

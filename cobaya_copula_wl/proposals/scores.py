@@ -1,0 +1,95 @@
+"""From parameters with bounds to scores without any, of zero mean and unit variance.
+
+A posterior that runs into a bound has a sharp edge. In the normal score of its range, the same
+edge is a Gaussian tail.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ..arrays import Array
+
+_EDGE = 1e-15  # a point on a bound counts as this far inside, as a fraction of the range
+_LN_SQRT_2PI = 0.5 * np.log(2 * np.pi)
+_ARCS = 12  # a periodic range is cut in the middle of the emptiest of this many arcs
+# In the scale of a parameter that no sample has moved, relative to its value.
+_LEAST_SPREAD = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """An invertible map of each parameter by itself. Points and scores are rows."""
+
+    boxed: Array  # the indices of the parameters with two bounds,
+    low: Array  # their lower bounds,
+    width: Array  # their ranges,
+    turn: Array  # and the fraction of the range by which a periodic one is rotated
+    walled: Array  # the indices of those with one bound,
+    wall: Array  # that bound,
+    side: Array  # and +1 if they lie above it, or -1
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def fit(cls, points: Array, bounds: Array, periodic: Array | None = None) -> "Scores":
+        """`bounds` is parameters by (low, high), and `periodic` is true for those that wrap."""
+        d = len(bounds)
+        low, high = bounds.T
+        finite = np.isfinite(bounds)
+        boxed = np.flatnonzero(finite.all(axis=1))
+        walled = np.flatnonzero(finite.sum(axis=1) == 1)
+        turn = np.zeros(d)
+        for i in () if periodic is None else np.flatnonzero(periodic):
+            turn[i] = 1 - _emptiest((points[:, i] - low[i]) / (high[i] - low[i]))
+        unscaled = cls(
+            boxed,
+            low[boxed],
+            (high - low)[boxed],
+            turn[boxed],
+            walled,
+            np.where(finite[:, 0], low, high)[walled],
+            np.where(finite[walled, 0], 1.0, -1.0),
+            np.zeros(d),
+            np.ones(d),
+        )
+        raw = unscaled.forward(points)[0]
+        centre = raw.mean(axis=0)
+        scale = raw.std(axis=0) + _LEAST_SPREAD * np.where(centre == 0, 1, np.abs(centre))
+        return replace(unscaled, centre=centre, scale=scale)
+
+    def forward(self, points: Array) -> tuple[Array, Array]:
+        """The scores, and ln |d scores / d points| for each."""
+        raw = points.astype(float)
+        fractions = (points[:, self.boxed] - self.low) / self.width + self.turn
+        fractions -= fractions > 1
+        raw[:, self.boxed] = ndtri(fractions.clip(_EDGE, 1 - _EDGE))
+        if len(self.walled):
+            distances = self.side * (points[:, self.walled] - self.wall)
+            raw[:, self.walled] = np.log(np.maximum(distances, np.finfo(float).tiny))
+        return (raw - self.centre) / self.scale, self._ln_jacobian(raw)
+
+    def backward(self, scores: Array) -> tuple[Array, Array]:
+        """The points, and the same Jacobian as `forward` gives."""
+        points = scores * self.scale + self.centre
+        ln_jacobian = self._ln_jacobian(points)
+        fractions = ndtr(points[:, self.boxed]) - self.turn
+        points[:, self.boxed] = self.low + self.width * (fractions + (fractions < 0))
+        if len(self.walled):
+            with np.errstate(over="ignore"):
+                points[:, self.walled] = self.wall + self.side * np.exp(points[:, self.walled])
+        return points, ln_jacobian
+
+    def _ln_jacobian(self, raw: Array) -> Array:
+        boxed = raw[:, self.boxed]
+        constant = np.sum(_LN_SQRT_2PI - np.log(self.width)) - np.log(self.scale).sum()
+        return constant + 0.5 * np.vecdot(boxed, boxed) - raw[:, self.walled].sum(axis=1)
+
+
+def _emptiest(fractions: Array) -> float:
+    """The place on a circle, from 0 to 1, that has the fewest of these places about it."""
+    middles = (np.arange(_ARCS) + 0.5) / _ARCS
+    # Smoothing over a few arcs finds the middle of a wide gap.
+    crowding = np.exp(4 * np.cos(2 * np.pi * (fractions[:, None] - middles))).sum(axis=0)
+    return float(middles[crowding.argmin()])
