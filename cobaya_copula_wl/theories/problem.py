@@ -3,17 +3,17 @@
 import logging
 import os
 import shutil
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cobaya import mpi
 
 from .. import cache
 from ..arrays import Array
+from ..exploring import ignoring_errors, shared, shared_ln_posteriors
 from ..internals import ln_posterior_inside_bounds
 from ..models import central_point
 from ..surrogate.task import Exact, Surrogate, TrainingError
@@ -25,41 +25,25 @@ from .surrogate import CambSurrogate, Coordinates, accepts
 if TYPE_CHECKING:
     from .fast_camb import FastCAMB
 
-T = TypeVar("T")
-
 _UNBOUNDED_TAIL = 1e-9  # six sigma
 _EVERYWHERE = None
 # Enough to see a new window of 0.2% in a prior, and of 3% in a likelihood, in under 0.2 s.
 _FAR_PRIORS, _FAR_POSTERIORS = 2000, 128
 
 
-def shared(function: Callable[[Any], T], items: Sequence[Any] | Array) -> list[T]:
-    """Map `function` over `items`, each rank taking its turn. All ranks get all results."""
-    mine = [function(item) for item in items[mpi.rank() :: mpi.size()]]
-    mpi.check_errors()
-    parts = mpi.allgather(mine)
-    return [parts[i % len(parts)][i // len(parts)] for i in range(len(items))]
-
-
 @contextmanager
 def exploring(camb: "FastCAMB") -> Iterator[None]:
-    """Training goes to wild points on purpose. Errors and warnings there are not the user's."""
-    components = camb.provider.model.components
-    before = [component.stop_at_error for component in components]
+    """For training, which goes to wild points, and runs CAMB on all ranks at once."""
     threads = camb.camb.config.ThreadNum
     if mpi.more_than_one_process() and "OMP_NUM_THREADS" not in os.environ:
         neighbours = mpi.allgather(mpi.get_mpi().Get_processor_name())
         ranks_here = neighbours.count(neighbours[mpi.rank()])
         camb.camb.config.ThreadNum = max((os.cpu_count() or 1) // ranks_here, 1)
     try:
-        for component in components:
-            component.stop_at_error = False
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with ignoring_errors(camb.provider.model):
             yield
     finally:
         camb.camb.config.ThreadNum = threads
-        for component, value in zip(components, before):
-            component.stop_at_error = value
 
 
 def _inputs_of(record: Mapping[str, Array]) -> dict[str, float]:
@@ -218,16 +202,14 @@ class CambProblem:
 
     def approximate(self, surrogate: Surrogate, points: Array, derived: bool = False) -> Array:
         self._stand_in(surrogate, self.accepted)
-        return np.array(shared(self.evaluate, points)) if derived else self._ln_posteriors(points)
+        if derived:
+            return np.array(shared(self.evaluate, points))
+        return shared_ln_posteriors(self.model, points)
 
     def _stand_in(self, surrogate: Surrogate, accepted: Array | None) -> None:
         """Let `surrogate` answer for CAMB, without asking where it was checked."""
         stand_in = CambSurrogate(self.camb, self.layout, self.to_coordinates, surrogate, accepted)
         self.camb.answer_with(stand_in.answer, self.layout)
-
-    def _ln_posteriors(self, points: Array) -> Array:
-        values = shared(lambda x: ln_posterior_inside_bounds(self.model, x).logpost, points)
-        return np.nan_to_num(values, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
     @cached_property
     def far_priors(self) -> Array:
@@ -248,7 +230,7 @@ class CambProblem:
         muted = logging.root.manager.disable
         logging.disable(logging.WARNING)  # Planck's likelihoods would remark on most of them
         try:
-            return self._ln_posteriors(points)
+            return shared_ln_posteriors(self.model, points)
         finally:
             logging.disable(muted)
 

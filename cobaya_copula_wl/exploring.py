@@ -1,0 +1,43 @@
+"""Evaluating a model at many points, some of them wild, with the work shared among MPI ranks."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from cobaya import mpi
+from cobaya.model import Model
+
+from .arrays import Array
+from .internals import ln_posterior_inside_bounds
+
+T = TypeVar("T")
+
+
+def shared(function: Callable[[Any], T], items: Sequence[Any] | Array) -> list[T]:
+    """Map `function` over `items`, each rank taking its turn. All ranks get all results."""
+    mine = [function(item) for item in items[mpi.rank() :: mpi.size()]]
+    mpi.check_errors()
+    parts = mpi.allgather(mine)
+    return [parts[i % len(parts)][i // len(parts)] for i in range(len(items))]
+
+
+def shared_ln_posteriors(model: Model, points: Array) -> Array:
+    """At each row of `points`. It is -inf wherever it is not a finite number."""
+    values = shared(lambda x: ln_posterior_inside_bounds(model, x).logpost, points)
+    return np.nan_to_num(values, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+
+@contextmanager
+def ignoring_errors(model: Model) -> Iterator[None]:
+    """For going to wild points on purpose. Errors and warnings there are not the user's."""
+    before = [component.stop_at_error for component in model.components]
+    try:
+        for component in model.components:
+            component.stop_at_error = False
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for component, value in zip(model.components, before):
+            component.stop_at_error = value
