@@ -1,5 +1,6 @@
 # Planck 2018 and DESI DR2 with w0-wa dark energy, as cobaya-cosmo-generator writes it, but with
-# the Planck likelihoods that need no compiler. Only the names of the theory and the sampler are ours.
+# S8, and the Planck likelihoods that need no compiler. Only the names of the theory and the sampler
+# are ours.
 # First fetch the data: cobaya-install input_yamls/planck_desi_w0wa.yaml -p packages --skip-global
 
 theory:
@@ -88,6 +89,9 @@ params:
     latex: z_\mathrm{re}
   sigma8:
     latex: \sigma_8
+  S8:
+    derived: "lambda sigma8, omegam: sigma8*(omegam/0.3)**0.5"
+    latex: S_8
   s8h5:
     derived: "lambda sigma8, H0: sigma8*(H0*1e-2)**(-0.5)"
     latex: \sigma_8/h^{0.5}

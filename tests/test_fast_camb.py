@@ -118,7 +118,7 @@ def test_wmap_with_theta(packages):
         assert ours.logpost != theirs.logpost
 
 
-def test_bao_keeps_its_excluded_region(packages):
+def test_bao_keeps_its_excluded_region(packages, monkeypatch):
     """CAMB refuses w + wa > 0."""
     info = background(None, {"w": flat(-2, 0, -1), "wa": flat(-3, 2, 0), "rdrag": None})
     info["likelihood"] = {"bao.desi_dr2": None}
@@ -133,6 +133,12 @@ def test_bao_keeps_its_excluded_region(packages):
     ours, theirs = assert_right_or_negligible(info, points, packages_path=packages)
     assert np.isinf(theirs).sum() > 10
     np.testing.assert_array_equal(np.isinf(ours), np.isinf(theirs))
+
+    # A step that CAMB would accept does not wait for it to say so.
+    model = build(info, packages_path=packages)
+    monkeypatch.delattr(camb_internals.CAMB, "set")
+    with model.theory[FAST].guessing():
+        assert np.isfinite(model.logpost([-0.2, 0.1]))
 
 
 def test_the_range_of_h0_cuts_through_the_posterior():

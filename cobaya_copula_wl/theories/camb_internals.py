@@ -4,6 +4,8 @@ This is the one file in `theories` that uses private or undocumented names of Co
 """
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from ..errors import InputError
 from ..internals import dependents, forget_results
 from ..likelihoods.base import ending_the_run
 from ..physics.one_loop import one_loop_terms
+from .interpolator import QuickInterpolator
 from .products import GROWTH, ONE_LOOP, SPECTRA, Layout, Product
 
 if TYPE_CHECKING:
@@ -96,6 +99,12 @@ class OpenCAMB(CAMB):
         """
         return self.current_state[ONE_LOOP]
 
+    def get_Pk_interpolator(self, *args: Any, **options: Any) -> QuickInterpolator:
+        """Cobaya's interpolator, with the same arguments and values, but quicker."""
+        plain = super().get_Pk_interpolator(*args, **options)
+        # The state holds `plain` for as long as it holds this entry, so the id is no other's.
+        return self.current_state.setdefault(("quick", id(plain)), QuickInterpolator.of(plain))
+
     def derive(self, name: str) -> None:
         """Compute this derived parameter too, although no one has requested it."""
         if name not in self.derived_extra:
@@ -111,7 +120,8 @@ class OpenCAMB(CAMB):
         kind, collector = key if isinstance(key, str) else key[0], self.collectors[key]
         if kind in SPECTRA:
             lmax = self.extra_args["lmax"]
-            return [Product.of_cmb(kind, part, lmax) for part in collector.kwargs["spectra"]]
+            parts, cross = collector.kwargs["spectra"], self._needs_lensing_cross
+            return [Product.of_cmb(kind, part, lmax, cross) for part in parts]
         if kind == "Pk_grid":
             z = self.z_pool_for_perturbations.values.tolist()
             return [Product.of_power(key, z, self.extra_args["kmax"])]
@@ -166,6 +176,27 @@ class OpenCAMB(CAMB):
             if self.stop_at_error:
                 raise
             return False
+
+    @cached_property
+    def _dark_energy(self) -> tuple[Any, dict[str, str], dict[str, Any]]:
+        """CAMB's model of dark energy, our inputs to it by CAMB's names, and its `extra_args`."""
+        params = self.camb.CAMBparams()
+        params.set_classes(dark_energy_model=self.extra_args.get("dark_energy_model"))
+        model = params.DarkEnergy.copy()
+        known = signature(model.set_params).parameters
+        names = {self.translate_param(name): name for name in self.slow_inputs}
+        inputs = {key: name for key, name in names.items() if key in known}
+        return model, inputs, {key: x for key, x in self.extra_args.items() if key in known}
+
+    def takes_dark_energy(self, inputs: Mapping[str, float]) -> bool:
+        """The part of `takes` that refuses w + wa > 0, in a thirtieth of the time."""
+        model, names, fixed = self._dark_energy
+        try:
+            if names:
+                model.set_params(**fixed, **{key: inputs[name] for key, name in names.items()})
+        except (ValueError, self.camb.baseconfig.CAMBError):
+            return False
+        return True
 
     def run_camb(self, inputs: Mapping[str, float], layout: Layout) -> dict[str, Array]:
         """The record of one run of the real CAMB, which is empty if it fails."""

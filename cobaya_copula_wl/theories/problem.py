@@ -235,20 +235,31 @@ class CambProblem:
             logging.disable(muted)
 
     def find_accepted(self, region: Array | None = None) -> None:
-        """Find a box of coordinates in which CAMB refuses nothing: the prior's, or `region`'s."""
+        """Find a box of coordinates in which CAMB refuses nothing but some dark energies.
+
+        It is the prior's, or `region`'s. No box would hold a posterior beside w + wa = 0 without
+        crossing that line, and to ask about the dark energy alone is quick.
+        """
         rng = np.random.default_rng(2)
 
-        def all_accepted(low: Array, high: Array) -> bool:
+        def refused(low: Array, high: Array) -> list[dict[str, float]]:
             fractions = rng.random((96, len(low)))
             fractions[:48] = np.where(fractions[:48] < 0.5, 1e-9, 1 - 1e-9)  # corners
             points = np.unique(low + fractions * (high - low) * self.slow, axis=0)
-            return all(shared(lambda x: accepts(self.camb, self.inputs(x)), points))
+            inputs = [self.inputs(point) for point in points]
+            answers = shared(lambda x: accepts(self.camb, x), inputs)
+            return [x for x, accepted in zip(inputs, answers) if not accepted]
 
         if region is None:
-            nowhere = np.array([[np.inf], [-np.inf]])
-            self.accepted = _EVERYWHERE if all_accepted(*self.bounds.T) else nowhere
-        elif self.accepted is not _EVERYWHERE and all_accepted(
-            region.min(axis=0), region.max(axis=0)
-        ):
-            coordinates = self.coordinates(region)
-            self.accepted = np.array([coordinates.min(axis=0), coordinates.max(axis=0)])
+            everywhere = np.array([[-np.inf], [np.inf]])
+            if not (found := refused(*self.bounds.T)):
+                self.accepted = _EVERYWHERE
+            elif any(map(self.camb.takes_dark_energy, found)):
+                self.accepted = -everywhere  # an empty box
+            else:
+                self.accepted = everywhere
+        elif self.accepted is not _EVERYWHERE and (self.accepted[0] > self.accepted[1]).any():
+            found = refused(region.min(axis=0), region.max(axis=0))
+            if not any(map(self.camb.takes_dark_energy, found)):
+                coordinates = self.coordinates(region)
+                self.accepted = np.array([coordinates.min(axis=0), coordinates.max(axis=0)])

@@ -34,9 +34,10 @@ class Product:
     other: list[float] | None = None  # k, or R
 
     @classmethod
-    def of_cmb(cls, key: str, part: str, lmax: int) -> "Product":
-        """CMB spectra by multipoles: TT, EE, BB and TE, or those of the lensing potential."""
-        return cls(key, (3 if part == "lens_potential" else 4, lmax + 1), part)
+    def of_cmb(cls, key: str, part: str, lmax: int, cross: bool) -> "Product":
+        """CMB spectra by multipoles: TT, EE, BB and TE; or PP, and with `cross` also PT and PE."""
+        of_lensing = 3 if cross else 1
+        return cls(key, (of_lensing if part == "lens_potential" else 4, lmax + 1), part)
 
     @classmethod
     def of_power(cls, key: str | tuple[Any, ...], z: list[float], k_max: float) -> "Product":
@@ -64,7 +65,7 @@ class Product:
         if self.kind == "Pk_grid":
             return (self.other or [0])[-1] >= (asked.other or [0])[-1]
         if self.kind in SPECTRA:
-            return self.shape[1] >= asked.shape[1]
+            return self.shape[0] >= asked.shape[0] and self.shape[1] >= asked.shape[1]
         return self.kind not in ("sigma_R", ONE_LOOP) or self == asked
 
 
@@ -140,7 +141,7 @@ class Layout:
         for product in self.products:
             value = state[product.key]
             if product.part:
-                value = value[product.part][: product.shape[1]].T
+                value = value[product.part][: product.shape[1], : product.shape[0]].T
             elif product.other:
                 arrays[f"{product.name} grid"], value = value[0], value[2]
             arrays[product.name] = value

@@ -57,6 +57,7 @@ def accepts(camb: "FastCAMB", inputs: Mapping[str, float]) -> bool:
 class CambSurrogate:
     """Answers for CAMB. Outside the box of coordinates `accepted`, it asks `accepts` first.
 
+    Inside, it asks only about the dark energy; and without a box, nothing.
     While it is being trained it has no `trust`, and answers everywhere.
     """
 
@@ -83,7 +84,8 @@ class CambSurrogate:
         """Fill CAMB's `state`. False where CAMB would fail; None where only CAMB can tell."""
         x = self.coordinates(inputs)
         if self.accepted is not None:
-            vouched = ((self.accepted[0] <= x) & (x <= self.accepted[1])).all()
+            inside = ((self.accepted[0] <= x) & (x <= self.accepted[1])).all()
+            vouched = inside and self.camb.takes_dark_energy(inputs)
             if not vouched and not accepts(self.camb, inputs):
                 return False
         if failures := self.surrogate.failures:
