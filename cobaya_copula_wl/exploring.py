@@ -1,5 +1,6 @@
 """Evaluating a model at many points, some of them wild, with the work shared among MPI ranks."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,11 +34,18 @@ def shared_ln_posteriors(model: Model, points: Array) -> Array:
 def ignoring_errors(model: Model) -> Iterator[None]:
     """For going to wild points on purpose. Errors and warnings there are not the user's."""
     before = [component.stop_at_error for component in model.components]
+
+    def is_no_warning(record: logging.LogRecord) -> bool:
+        return record.levelno != logging.WARNING
+
     try:
         for component in model.components:
             component.stop_at_error = False
+        for likelihood in model.likelihood.values():  # Planck's remark on thousands of such points
+            likelihood.log.addFilter(is_no_warning)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             yield
     finally:
         for component, value in zip(model.components, before):
             component.stop_at_error = value
+            component.log.removeFilter(is_no_warning)

@@ -19,7 +19,7 @@ from ..internals import dependents, forget_results
 from ..likelihoods.base import ending_the_run
 from ..physics.one_loop import one_loop_terms
 from .interpolator import QuickInterpolator
-from .products import GROWTH, ONE_LOOP, SPECTRA, Layout, Product
+from .products import GROWTH, LINEAR, ONE_LOOP, SPECTRA, Layout, Product
 
 if TYPE_CHECKING:
     from camb import CAMBdata
@@ -79,7 +79,7 @@ class OpenCAMB(CAMB):
 
     @property
     def settings(self) -> list[Any]:
-        """All that its results depend on, but for its inputs and CAMB's code."""
+        """All that its results depend on but its inputs and CAMB's code, `extra_args` first."""
         own = [self.extra_args, self.extra_attrs, self.initial_power_args, self.nonlin_args]
         return [*own, self.camb.config.AccuracyTarget, self.renames]
 
@@ -211,6 +211,8 @@ class OpenCAMB(CAMB):
                 return {}
         except (ValueError, self.camb.baseconfig.CAMBFortranError):
             return {}
+        if len(layout.recorded) > len(layout.products):
+            state[LINEAR] = _linear_of(self._camb_transfers.get_CAMB_transfers()[1])
         derived = {self.translate_param(name): x for name, x in state["derived"].items()}
         return layout.record(state, derived | state["derived_extra"])
 
@@ -241,6 +243,11 @@ class OpenCAMB(CAMB):
         return result
 
 
+def _linear_of(results: "CAMBdata") -> tuple[Array, Array, Array]:
+    """k, z and the linear P(k), as `Pk_grid` has them."""
+    return results.get_linear_matter_power_spectrum(hubble_units=False, k_hunit=False)
+
+
 def _one_loop_of(results: "CAMBdata") -> Array:
-    k, _, linear = results.get_linear_matter_power_spectrum(hubble_units=False, k_hunit=False)
+    k, _, linear = _linear_of(results)
     return one_loop_terms(k, linear[0])  # redshifts rise from zero

@@ -17,8 +17,9 @@ from ..resuming import ADVICE, check_resumed_chain
 from ..runs import Run
 from ..surrogate.task import Exact, Target, Trained, TrainingError
 from ..surrogate.training import train
+from .borrowing import borrow_results
 from .keys import surrogate_key
-from .problem import CambProblem, exploring
+from .problem import CambProblem, exploring, result_names
 from .stored import Posterior, Stored, ln_posteriors
 from .surrogate import CambSurrogate, hubble_range
 
@@ -158,7 +159,8 @@ def _earlier_results(problem: CambProblem, key: str) -> list[Exact]:
     """
     if (noted := cache.load(_path(key, ".start.npz"))) and "files" in noted:
         return list(problem.stored(noted["files"].tolist()).values())
-    results = problem.stored(problem.stored_names())
+    borrow_results(problem)
+    results = problem.stored(result_names(problem.folder))
     files = list(results)[:_MOST_REUSED]
     cache.save(_path(key, ".start.npz"), {"files": np.array(files, dtype=str)})
     return [results[name] for name in files]

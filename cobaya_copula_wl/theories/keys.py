@@ -24,11 +24,18 @@ _BOOKKEEPING = ("input_params", "output_params", "params", "speed", "stop_at_err
 
 
 def results_key(camb: "FastCAMB", layout: Layout, fixed_inputs: Mapping[str, float]) -> str:
-    """Digests all that a result of CAMB depends on, but for the inputs that vary."""
-    settings = [*camb.settings, fixed_inputs, layout.to_json()]
+    """Digests all that a result of CAMB depends on, but for the values of the inputs that vary.
+
+    Only the part after the dash depends on what is requested, and on how far in k.
+    """
+    extra_args, *others = camb.settings
+    names = sorted([*camb.slow_inputs, *camb.input_params])
+    settings = [extra_args | {"kmax": None}, others, names, fixed_inputs]
+    requests = [extra_args.get("kmax"), layout.to_json()]
     if any(product.kind == ONE_LOOP for product in layout.products):
-        settings.append(version("fast-pt"))
-    return cache.digest([FORMAT, type(camb), _code_digest(camb.camb), settings])
+        requests.append(version("fast-pt"))
+    physics = cache.digest([FORMAT, type(camb), _code_digest(camb.camb), settings])
+    return f"{physics}-{cache.digest(requests)}"
 
 
 def _code_digest(module: ModuleType) -> str:

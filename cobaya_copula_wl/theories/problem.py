@@ -1,11 +1,11 @@
 """The user's Cobaya model as a training problem, with the work shared among MPI ranks."""
 
-import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,7 +46,13 @@ def exploring(camb: "FastCAMB") -> Iterator[None]:
         camb.camb.config.ThreadNum = threads
 
 
-def _inputs_of(record: Mapping[str, Array]) -> dict[str, float]:
+def result_names(folder: Path) -> list[str]:
+    """The files of the results in a folder of the cache, but for any that are being written."""
+    return sorted(path.name for path in folder.glob("[!.]*.npz"))
+
+
+def inputs_of(record: Mapping[str, Array]) -> dict[str, float]:
+    """CAMB's inputs for a stored result."""
     return dict(zip(record["names"].tolist(), record["values"].tolist()))
 
 
@@ -155,13 +161,9 @@ class CambProblem:
         """None for a record that is not whole."""
         try:
             vector = self.layout.vector(record) if "derived" in record else None
-            return Exact(np.array(self.to_coordinates(_inputs_of(record))), vector)
+            return Exact(np.array(self.to_coordinates(inputs_of(record))), vector)
         except KeyError:
             return None
-
-    def stored_names(self) -> list[str]:
-        """The files of all earlier results."""
-        return sorted(path.name for path in self.folder.glob("[!.]*.npz"))
 
     def stored(self, names: Sequence[str]) -> dict[str, Exact]:
         """The earlier results, among these files, that can train this problem."""
@@ -181,16 +183,16 @@ class CambProblem:
     def discard_stale_results(self) -> None:
         """Repeat one earlier result, in case CAMB has changed in a way that no key can see."""
         sample = None
-        for name in self.stored_names() if mpi.is_main_process() else ():
+        for name in result_names(self.folder) if mpi.is_main_process() else ():
             if results := self.stored([name]):
-                sample = _inputs_of(self._load(name)), results[name].vector
+                sample = inputs_of(self._load(name)), results[name].vector
                 break
         if (sample := mpi.share(sample)) and not self.camb_gives(*sample):
             self.camb.mpi_info("CAMB now gives other results, so its earlier ones are discarded.")
             if mpi.is_main_process():
                 shutil.rmtree(self.folder, ignore_errors=True)
             # A read-only cache keeps them.
-            self._reuses_results = not mpi.share(bool(self.stored_names()))
+            self._reuses_results = not mpi.share(bool(result_names(self.folder)))
 
     def evaluate(self, point: Array) -> Array:
         """ln posterior, then the derived parameters."""
@@ -227,12 +229,7 @@ class CambProblem:
         """
         points = self.draw(np.random.default_rng(3), _FAR_POSTERIORS)
         self._stand_in(surrogate, _EVERYWHERE)
-        muted = logging.root.manager.disable
-        logging.disable(logging.WARNING)  # Planck's likelihoods would remark on most of them
-        try:
-            return shared_ln_posteriors(self.model, points)
-        finally:
-            logging.disable(muted)
+        return shared_ln_posteriors(self.model, points)
 
     def find_accepted(self, region: Array | None = None) -> None:
         """Find a box of coordinates in which CAMB refuses nothing but some dark energies.

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -17,6 +17,7 @@ from ..surrogate.emulator import Segment
 SPECTRA = ("Cl", "lensed_scal_Cl", "unlensed_Cl")
 GROWTH = ("sigma8_z", "fsigma8")
 ONE_LOOP = "one_loop"
+LINEAR, _NONLINEAR = (("Pk_grid", flag, "delta_tot", "delta_tot") for flag in (False, True))
 # These can vanish or change sign, so they are not fitted in logarithms.
 _ADDITIVE = ("Omega_nu_massive", "omega_de", "omk", "omnuh2", "omeganu")
 _SAME_RESULT = 1e-4  # rms fractional difference: 0.02 sigma at a signal to noise of 200
@@ -78,7 +79,7 @@ def _k_grid(k_max: float) -> list[float]:
     return [*k.tolist(), 1.15 * k[-1]]  # one node past CAMB's last keeps the slope at its end
 
 
-def _resampled(k: Array, power: Array, new_k: Array) -> Array:
+def resampled(k: Array, power: Array, new_k: Array) -> Array:
     """A spline in ln k, of ln |P| if P has one sign, that runs on straight from CAMB's ends."""
     sign = np.sign(power.flat[0])
     logarithmic = (sign * power > 0).all()
@@ -122,6 +123,14 @@ class Layout:
         return found and set(asked.derived) <= set(self.derived)
 
     @property
+    def recorded(self) -> tuple[Product, ...]:
+        """The products, and beside the nonlinear P(k) the linear one, for variants to borrow."""
+        keys = [product.key for product in self.products]
+        if _NONLINEAR not in keys or LINEAR in keys:
+            return self.products
+        return (*self.products, replace(self.products[keys.index(_NONLINEAR)], key=LINEAR))
+
+    @property
     def segments(self) -> list[Segment]:
         """The runs of the vector that hold one quantity each."""
         segments = []
@@ -138,7 +147,7 @@ class Layout:
     def record(self, state: Mapping[Any, Any], derived: Mapping[str, float]) -> dict[str, Array]:
         """What is kept of an exact run. Single precision hides the rounding that threads change."""
         arrays = {"derived": [derived[name] for name in self.derived]}
-        for product in self.products:
+        for product in self.recorded:
             value = state[product.key]
             if product.part:
                 value = value[product.part][: product.shape[1], : product.shape[0]].T
@@ -156,19 +165,22 @@ class Layout:
                 return None
             if product.kind == "Pk_grid":
                 k = record[f"{product.name} grid"].astype(float)
-                value = _resampled(k, value, np.array(product.other))
+                value = resampled(k, value, np.array(product.other))
             parts.append(value.ravel())
         vector = np.concatenate([*parts, record["derived"]])
         return vector if np.isfinite(vector).all() else None
 
-    def agree(self, first: Array, second: Array) -> bool:
-        """Whether two vectors are the same result of CAMB, as any two processors would give it."""
+    def agree(self, first: Array, second: Array, within: float = _SAME_RESULT) -> bool:
+        """Whether each quantity is the same in two vectors, to the rms fraction `within`.
+
+        By default they are one result of CAMB, as any two processors would give it.
+        """
         start = 0
         for size, scales in self.segments:
             a, b = first[start : start + size], second[start : start + size]
             start += size
             unit = np.abs(a) if scales else np.abs(a).max()
-            if np.mean(((a - b) / (unit + 1e-300)).clip(-1, 1) ** 2) > _SAME_RESULT**2:
+            if np.mean(((a - b) / (unit + 1e-300)).clip(-1, 1) ** 2) > within**2:
                 return False
         return True
 
