@@ -1,21 +1,17 @@
 """Cobaya inputs and models, for the tools that work on them."""
 
 import copy
-import logging
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from cobaya import mpi
 from cobaya.input import load_input_dict, update_info
 from cobaya.model import Model
 from cobaya.output import OutputReadOnly
 from cobaya.theory import Provider
 from cobaya.yaml import InputSyntaxError, yaml_load_file
-from tqdm import tqdm
 
 from .arrays import Array
 from .chain_files import is_chain, prefix_of
@@ -110,12 +106,3 @@ def central_point(model: Model, values: Mapping[str, float] | None = None) -> Ar
             check_inside_prior(name, values[name], low, high)
         point.append(values.get(name, centre if low <= centre <= high else pdf.median()))
     return np.array(point, dtype=float)
-
-
-def progress_bar(description: str, **options: Any) -> Any:
-    """It follows the log level, and only one MPI rank draws it. A log file gets few lines."""
-    shown = mpi.is_main_process() and logging.getLogger(__name__).isEnabledFor(logging.INFO)
-    interval = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(
-        desc=description, disable=not shown, leave=False, mininterval=interval, delay=0.5, **options
-    )

@@ -19,7 +19,8 @@ from cobaya.model import Model
 from . import __version__, cache, settings
 from .arrays import Array
 from .errors import InputError
-from .models import Info, progress_bar
+from .models import Info
+from .progress import progress_bar
 
 Worker = Callable[[Any], Array]
 

@@ -131,6 +131,26 @@ def test_a_serial_command_under_mpi_writes_its_files_once():
     )
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--help",
+        "examples inputs",
+        "convert sato2010_25deg2 survey",
+        "calibrate maps.npy --data map.npy --side 4 --bands 150 1200 3 --sources 1 --noise 0 -o x",
+    ],
+)
+def test_a_command_that_needs_no_cobaya_does_not_import_it(words):
+    maps = 0.01 * np.random.default_rng(0).standard_normal((13, 48, 48))
+    np.save("maps.npy", maps[1:]), np.save("map.npy", maps[0])
+    # Python then refuses to import them.
+    code = (
+        "import sys; sys.modules.update(cobaya=None, camb=None);"
+        "from cobaya_copula_wl.cli import main; sys.exit(main())"
+    )
+    assert command("python", "-c", code, *words.split()).stdout
+
+
 def test_a_real_process_says_it_once_too():
     yaml_dump_file("run.yaml", amplitude_input("gone.yaml"))
     for words in (["check", "run.yaml"], ["fit", "run.yaml", "--fix", "w"], ["calibrate"]):

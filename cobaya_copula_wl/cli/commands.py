@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cobaya import mpi
 
 import cobaya_copula_wl as api
 
 from ..atomic import refuse_overwrite, replacing
 from ..errors import InputError, import_extra
-from ..models import Info, read_input
+from ..progress import is_speaker
 from ..results import save_json
 from ..survey.formats.survey_file import TABLES
 from ..survey.formats.writing import band_columns, save_table
 from ..survey.loading import survey_path
 from .calibrate import calibrate_arguments
+from .parser import USE_ALL_RANKS
 
 _SURVEY_TABLES = (*TABLES, "sources")
 
@@ -32,7 +32,10 @@ def _prepare(args: Namespace, *others: Path | None) -> None:
     refuse_overwrite(args.force, getattr(args, "json", None), *plots, *others)
     for plot in filter(None, plots):
         _plots().check_format(plot)
-    mpi.sync_processes()  # or a slow rank would find the files that the first has just written
+    if args.command in USE_ALL_RANKS:
+        from cobaya import mpi
+
+        mpi.sync_processes()  # or a slow rank would find the files that the first has just written
 
 
 def _survey_files(output: Path) -> list[Path]:
@@ -45,14 +48,16 @@ def _survey_files(output: Path) -> list[Path]:
     return [path, *filter(Path.exists, map(path.with_name, names))]
 
 
-def _input(args: Namespace) -> Info:
+def _input(args: Namespace) -> dict[str, Any]:
+    from ..models import read_input
+
     info = read_input(args.input)
     return info | {"packages_path": args.packages_path} if args.packages_path else info
 
 
 def _report(args: Namespace, result: object, plot: str | None = None) -> None:
     """Save and print. A failure of one, such as a closed pipe, does not lose the others."""
-    if not mpi.is_main_process():
+    if not is_speaker():
         return
     try:
         if args.json:
@@ -129,13 +134,13 @@ def fit(args: Namespace) -> None:
     minos = False if args.minos is None else args.minos or True
     result = api.fit(_input(args), minos, starts=args.starts, **_fitting(args))
     if not result.valid:
-        if args.json and mpi.is_main_process():
+        if args.json and is_speaker():
             save_json(result, args.json)
         raise InputError(f"no result: {result.message}")
-    if args.covmat and mpi.is_main_process():
+    if args.covmat and is_speaker():
         result.save_proposal(args.covmat)
     _report(args, result, "fit")
-    if args.plot_data and mpi.is_main_process():
+    if args.plot_data and is_speaker():
         _plots().save(_plots().best_fit(result), args.plot_data)
 
 
@@ -182,7 +187,7 @@ def _comparing(args: Namespace) -> dict[str, Any]:
 
 
 def _report_folder(result: object, folder: Path) -> None:
-    if mpi.is_main_process():
+    if is_speaker():
         print(f"{result}\nChains, tables and figures are in {folder}.")
 
 

@@ -8,6 +8,9 @@ from .. import __doc__ as summary
 from .. import __version__
 from .calibrate import add_calibrate
 
+USE_ALL_RANKS = ("fit", "profile", "coverage", "neyman", "verify", "compare", "reproduce")
+NEED_NO_COBAYA = ("examples", "convert", "calibrate")
+
 _DRAWS = ["own", "gaussian", "copula", "gaussian-maps", "lognormal-maps"]
 
 

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..models import Info, Input, build_model, read_input
 from ..parallel import check_workers, failing_together
 from ..results import table
-from .fit import wilks_threshold
+from ..stats.wilks import wilks_threshold
 from .minimise.best_fit import BestFit, find_best
 from .minimise.objective import Objective
 from .simulated_truth import truth_of_realisations

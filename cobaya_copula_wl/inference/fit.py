@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 
 from .. import settings
 from ..arrays import Array
@@ -14,18 +13,12 @@ from ..errors import InputError
 from ..likelihoods.lensing import LensingLikelihood
 from ..models import Input, build_model, read_input
 from ..results import table
+from ..stats.wilks import wilks_threshold
 from ..survey.record import Survey
 from .minimise.best_fit import BestFit, FitError, crossing, from_the_best, spread
 from .minimise.objective import Objective
 
 ONE_SIGMA = 0.6826894921370859
-
-
-def wilks_threshold(level: float, dimensions: int = 1) -> float:
-    """The rise in chi-square that holds `level` of the probability."""
-    if not 0 < settings.number(level, "level") < 1:
-        raise InputError(f"a confidence level lies between 0 and 1, like 0.95, not {level!r}")
-    return float(stats.chi2.ppf(level, dimensions))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from ..errors import InputError, check_known
 from ..models import Info, Input, build_model, read_input
 from ..parallel import Worker, check_workers, failing_together, model_key, run_jobs
 from ..results import table
-from .fit import ONE_SIGMA, wilks_threshold
+from ..stats.wilks import wilks_threshold
+from .fit import ONE_SIGMA
 from .minimise.best_fit import (
     BestFit,
     FitError,

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..chains import chain_prefix, chain_samples, varies
 from ..errors import InputError, check_known
 from .labels import drawable, literal
 from .style import line_style
@@ -27,6 +26,8 @@ def contours(
     `chains` may map legend labels to chains. `marks` are fiducial values. Without `names`, the
     usual lensing parameters are drawn, and any that are marked.
     """
+    from ..chains import chain_prefix, chain_samples  # other plots need no Cobaya
+
     if not isinstance(chains, Mapping):
         prefixes = [chain_prefix(chain) for chain in chains]
         short = [Path(prefix).name for prefix in prefixes]
@@ -107,6 +108,8 @@ def _drawn(
     samples: list[Any], names: Sequence[str] | None, marks: Mapping[str, float]
 ) -> list[str]:
     """The parameters to draw: `names`, or else a choice of those that vary in every chain."""
+    from ..chains import varies
+
     first = samples[0].getParamNames()
     shared = [n for n in first.list() if all(n in s.index and varies(s, n) for s in samples)]
     if not names:

@@ -1,15 +1,19 @@
 """The pulls and goodness of fit of toys."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ..inference.coverage import Coverage
 from .labels import literal
 from .style import line_style, panels_figure
 
+if TYPE_CHECKING:
+    from ..inference.coverage import Coverage
 
-def coverage(result: Coverage) -> Figure:
+
+def coverage(result: "Coverage") -> Figure:
     """The pulls of each parameter, and the data's goodness of fit among the toys'."""
     panels = len(result.parameters) + 1
     figure, grid = panels_figure(-(-panels // 4), min(panels, 4), (3.8, 3.2))

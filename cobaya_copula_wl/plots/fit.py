@@ -1,13 +1,17 @@
 """A best fit with its intervals."""
 
+from typing import TYPE_CHECKING
+
 from matplotlib.figure import Figure
 
-from ..inference.fit import Fit
 from .labels import literal
 from .style import COLOURS, panels_figure
 
+if TYPE_CHECKING:
+    from ..inference.fit import Fit
 
-def fit(result: Fit) -> Figure:
+
+def fit(result: "Fit") -> Figure:
     """Each parameter's best fit and interval."""
     shown = {
         name: e for name, e in (result.parameters | result.derived).items() if e.status != "fixed"

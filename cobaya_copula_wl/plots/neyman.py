@@ -1,14 +1,18 @@
 """The belt of a Neyman construction."""
 
+from typing import TYPE_CHECKING
+
 from matplotlib.figure import Figure
 
-from ..inference.fit import wilks_threshold
-from ..inference.neyman import Belt
+from ..stats.wilks import wilks_threshold
 from .labels import axis_label
 from .style import COLOURS, RISE, line_style, panels_figure
 
+if TYPE_CHECKING:
+    from ..inference.neyman import Belt
 
-def belt(result: Belt) -> Figure:
+
+def belt(result: "Belt") -> Figure:
     """The data's rise in chi-square against the toys' threshold and Wilks's."""
     figure, ((axis,),) = panels_figure(1, 1)
     axis.plot(result.values, result.rise, "k.-", label="Data")

@@ -1,18 +1,22 @@
 """A profile likelihood of one or two parameters."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from ..arrays import Array
-from ..inference.fit import wilks_threshold
-from ..inference.profile import Profile
+from ..stats.wilks import wilks_threshold
 from .labels import axis_label
 from .style import COLOURS, RISE, STYLES, line_style, panels_figure
+
+if TYPE_CHECKING:
+    from ..inference.profile import Profile
 
 _ABOVE_CONTOURS = 25.0  # in chi-square: no lower rise is ever given as infinite
 
 
-def profile(result: Profile) -> Figure:
+def profile(result: "Profile") -> Figure:
     """The rise in chi-square of one parameter, or its 68% and 95% contours for two."""
     figure, ((axis,),) = panels_figure(1, 1)
     curves = {"Profile": result.rise, "Conditional slice": result.conditional}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,10 +10,12 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from ..arrays import Array
 from ..errors import InputError
-from ..inference.fit import Fit
 from ..survey.record import Survey
 from .labels import literal
 from .style import line_style
+
+if TYPE_CHECKING:
+    from ..inference.fit import Fit
 
 _THETA = r"$\theta$ [arcmin]"
 # The labels of x and of y. The factors make each curve nearly level, and of order one.
@@ -51,7 +53,7 @@ def spectra(survey: Survey, fits: Mapping[str, Array]) -> Figure:
     return _figure(list(_triangles(survey, fits)))
 
 
-def best_fit(result: Fit) -> Figure:
+def best_fit(result: "Fit") -> Figure:
     """As `spectra`, for each lensing likelihood of a fit."""
     if not result.predictions:
         raise InputError("the fit has no lensing data to draw")

@@ -15,8 +15,8 @@ from ..arrays import Array
 from ..errors import InputError, blaming
 from ..maps.files import MAP_SUFFIXES, expand_folders
 from ..maps.measure import MapMeasurer
-from ..models import progress_bar
 from ..physics.windows import Windows
+from ..progress import progress_bar
 from ..stats.normal import fewest_realisations
 from ..survey.checks import check_bands, check_survey
 from ..survey.formats.band_table import (

@@ -12,7 +12,7 @@ from .. import cache, settings
 from ..arrays import Array
 from ..chain_files import file_of
 from ..errors import InputError
-from ..models import progress_bar
+from ..progress import progress_bar
 from ..resuming import ADVICE, check_resumed_chain
 from ..runs import Run
 from ..surrogate.task import Exact, Target, Trained, TrainingError

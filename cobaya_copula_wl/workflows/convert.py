@@ -4,8 +4,6 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from cobaya.tools import resolve_packages_path
-
 from ..atomic import refuse_overwrite
 from ..shipped import shipped
 from ..survey.loading import DOWNLOADED, load_survey, save_survey, survey_path
@@ -29,8 +27,13 @@ def convert(
     of `load_survey`, such as `statistics` and `cosebis_range`.
     """
     refuse_overwrite(force, survey_path(output, format))
-    loaded = load_survey(survey, packages_path or resolve_packages_path(), **options)
-    if isinstance(survey, str) and survey in DOWNLOADED:
+    downloaded = isinstance(survey, str) and survey in DOWNLOADED
+    if downloaded and not packages_path:
+        from cobaya.tools import resolve_packages_path  # nothing else here needs Cobaya
+
+        packages_path = resolve_packages_path()
+    loaded = load_survey(survey, packages_path, **options)
+    if downloaded:
         _log.warning(
             "A file holds no parameters. For the published model of %s, with its calibrations, "
             "copy those of %s into the `params` of your input, each with the prefix wl_.",
