@@ -40,6 +40,19 @@ def test_the_quick_interpolator_is_cobayas():
                 quick.P(redshifts, asked, grid=False), plain.P(redshifts, asked, grid=False), 1e-10
             )
     np.testing.assert_array_equal(quick.logP(z, k), plain.logP(z, k))
-    for outside in [(z + 1, 0.1), (z - 1, 0.1), (1, k / 2), (1, 11 * k)]:
+    for outside in [(z + 1, 0.1), (z - 1, 0.1), (1, k / 2)]:
         with pytest.raises(LoggedError, match="Not possible to extrapolate"):
             quick.P(*outside)
+
+
+def test_a_power_law_that_was_asked_for_has_no_end():
+    z, k = np.linspace(0, 3, 5), np.geomspace(1e-4, 10, 50)
+    ln_power = -np.outer(2 + z / 3, np.log(k))
+    plain = PowerSpectrumInterpolator(z, k, ln_power, None, 100, logP=True)
+    far = np.array([1, 50, 200, 1e3, 1e4])
+    quick, expected = QuickInterpolator.of(plain), far ** -(2 + z[:, None] / 3)
+    np.testing.assert_allclose(quick.P(z, far), expected, 1e-9)
+    np.testing.assert_allclose(quick.P(z, np.tile(far[:, None], (99, 5)), False)[:5], expected.T)
+    assert quick.P(3, 1e3) == pytest.approx(1e-9, rel=1e-9, abs=0)
+    with pytest.raises(LoggedError, match="Not possible to extrapolate"):
+        QuickInterpolator.of(PowerSpectrumInterpolator(z, k, ln_power, logP=True)).P(1, 11)

@@ -41,7 +41,11 @@ class _Slices:
 
 
 class QuickInterpolator(PowerSpectrumInterpolator):
-    """It gives the values and the errors of Cobaya's."""
+    """It gives the values and the errors of Cobaya's, but a power law runs on past `extrap_kmax`.
+
+    There Cobaya's ends the run, as DES Y1 makes it do for H0 over 90. A cautious chain may never
+    get that far, but training and learnt proposals visit the whole prior.
+    """
 
     _redshifts = b""  # those of the last call,
     _points = 0  # how many points have been asked for at them,
@@ -54,22 +58,38 @@ class QuickInterpolator(PowerSpectrumInterpolator):
         quick.__dict__ |= vars(interpolator)
         return quick
 
+    @property
+    def _runs_on(self) -> bool:
+        """Whether a power law was asked for beyond the table."""
+        return self.kmax > self.input_kmax
+
     def check_ranges(self, z: Any, k: Any) -> None:
         """Cobaya's version finds the extremes in a loop of Python."""
         z, k = np.asarray(z), np.asarray(k)
-        ends = [z.min(), z.max()], [k.min(), k.max()]
-        (z_low, z_high), (k_low, k_high) = ends
+        z_low, z_high, k_low, k_high = z.min(), z.max(), k.min(), k.max()
+        if self._runs_on:
+            k_low, k_high = min(k_low, self.kmax), min(k_high, self.kmax)
         if z_low < self.zmin or z_high > self.zmax or k_low < self.kmin or k_high > self.kmax:
-            super().check_ranges(*ends)
+            super().check_ranges([z_low, z_high], [k_low, k_high])
 
     def __call__(self, *args: Any, **options: Any) -> Array:
-        if options == {"grid": False, "warn": False} and len(args) == 2:  # as `P` and `logP` call
-            z, ln_k = (np.asarray(x, dtype=float) for x in args)
-            if z.ndim == 1 and ln_k.shape[-1:] == z.shape:
-                if z.tobytes() != self._redshifts:
-                    self._redshifts, self._points, self._slices = z.tobytes(), 0, None
-                self._points += ln_k.size
-                if self._points > max(_WORTH_SLICING, len(z)):
-                    self._slices = self._slices or _Slices(self.tck, z)
-                    return self._slices(ln_k)
-        return super().__call__(*args, **options)
+        if len(args) != 2 or options.keys() != {"grid", "warn"}:  # not as `P` and `logP` call
+            return super().__call__(*args, **options)
+        z, ln_k = (np.asarray(x, dtype=float) for x in args)
+        slices = None if options["grid"] else self._slices_for(z, ln_k)
+        values = slices(ln_k) if slices else super().__call__(z, ln_k, **options)
+        if self._runs_on and ln_k.max() > (end := math.log(self.kmax)):
+            slope = super().__call__(z, end, dy=1, **options)
+            values = values + slope * np.maximum(ln_k - end, 0)
+        return values
+
+    def _slices_for(self, z: Array, ln_k: Array) -> _Slices | None:
+        """None until enough points have been asked for at these redshifts."""
+        if z.ndim != 1 or ln_k.shape[-1:] != z.shape:
+            return None
+        if z.tobytes() != self._redshifts:
+            self._redshifts, self._points, self._slices = z.tobytes(), 0, None
+        self._points += ln_k.size
+        if not self._slices and self._points > max(_WORTH_SLICING, len(z)):
+            self._slices = _Slices(self.tck, z)
+        return self._slices
