@@ -241,7 +241,7 @@ def test_the_main_job_on_two_ranks_and_all_that_follows_it(trained_paper, tmp_pa
     env = {"COPULA_WL_CACHE": str(tmp_path / "empty cache")}
     log = command("cobaya-run", "run.yaml", ranks=2, env=env).stdout
     assert "The run has converged" in log
-    assert float(re.search(r"rms error in chi-square (\S+)", log)[1]) < 0.01
+    assert float(re.search(r"rms error in chi-square (\S+) \(tolerance", log)[1]) < 0.01
     s8 = loadMCSamples("chains/a", settings={"ignore_rows": 0.3}).getMargeStats().parWithName("S8")
     assert 0.55 < s8.mean < 0.7
 

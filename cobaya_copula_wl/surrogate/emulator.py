@@ -9,10 +9,10 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import Array
-from .process import Kernel, Process, trend_terms, tune
+from .process import Kernel, Process
 
 _TINY = 1e-100  # stands in for zeros, such as C_ell at ell = 0, under a logarithm
-_MAX_RANK = 320
+_MAX_RANK = 320  # bounds the time of a step
 
 
 class Segment(NamedTuple):
@@ -58,6 +58,12 @@ class Emulator:
         process = replace(self.process, weights=self.process.weights[: rank + 1].copy())
         return replace(self, process=process, basis=self.basis[: rank + 1].copy())
 
+    def shifted(self, component: int, step: float) -> "Emulator":
+        """The same, with `step` added everywhere to the coefficient of one component."""
+        weights = self.process.weights.copy()
+        weights[1 + component] += step * weights[0]
+        return replace(self, process=replace(self.process, weights=weights))
+
     def to_arrays(self) -> dict[str, Array]:
         parts = [(self.process, fields(Process)), (self, fields(self)[1:])]
         return {field.name: getattr(part, field.name) for part, names in parts for field in names}
@@ -68,35 +74,44 @@ class Emulator:
         return cls(process, *(arrays[field.name] for field in fields(cls)[1:]))
 
 
-def fit_emulator(
-    x: Array, vectors: Array, segments: Sequence[Segment], remoteness: Array, start: Kernel | None
-) -> tuple[Emulator, Kernel]:
-    """Fit at full rank. Points with `remoteness` over 1 lie outside the region that matters."""
-    near = remoteness <= 1
-    y, unit, logarithmic = _transform(vectors, segments)
-    mean = y[near].mean(axis=0)
-    y = (y - mean) / unit
+@dataclass(frozen=True, eq=False)
+class Compressed:
+    """Vectors as coefficients of their principal components, ready to be fitted."""
 
-    # Remote points may add components, but must not push out those of the near ones.
-    rows = y / np.maximum(remoteness, 1)[:, None] ** 3
-    power, mixing = linalg.eigh(rows @ rows.T)
-    power, mixing = np.maximum(power[::-1], 0), mixing[:, ::-1]
-    rank = int(np.clip(np.sum(power > 1e-14 * power[0]), 1, _MAX_RANK))
-    components = np.linalg.qr(rows.T @ mixing[:, :rank])[0]
-    coefficients = y @ components
+    x: Array  # points by coordinates
+    coefficients: Array  # points by components
+    near: Array  # which points lie in or about the region that matters
+    basis: Array  # these three are as in `Emulator`
+    logarithmic: Array
+    left_out: Array
 
-    terms = trend_terms(x[near] - x[near].mean(axis=0))
-    curved = coefficients[near] - terms @ linalg.lstsq(terms, coefficients[near])[0]
-    kernel = tune(x[near], curved[:, :40], start)
-    process = Process.fit(kernel, x, coefficients, near)
-    one = np.eye(1, process.weights.shape[1], len(x))  # passes the mean through
-    return Emulator(
-        replace(process, weights=np.r_[one, process.weights]),
+    @classmethod
+    def of(
+        cls, x: Array, vectors: Array, segments: Sequence[Segment], remoteness: Array
+    ) -> "Compressed":
+        """`vectors` are points by entries. Those with `remoteness` up to 1 are near."""
+        near = remoteness <= 1
+        y, unit, logarithmic = _transform(vectors, segments)
+        mean = y[near].mean(axis=0)
+        y = (y - mean) / unit
+
+        # Remote points may add components, but must not push out those of the near ones.
+        rows = y / np.maximum(remoteness, 1)[:, None] ** 3
+        power, mixing = linalg.eigh(rows @ rows.T)
+        power, mixing = np.maximum(power[::-1], 0), mixing[:, ::-1]
+        rank = int(np.clip(np.sum(power > 1e-14 * power[0]), 1, _MAX_RANK))
+        components = np.linalg.qr(rows.T @ mixing[:, :rank])[0]
         # What never changes, such as a parameter that is always zero, stays exactly as it is.
-        np.vstack([mean, components.T * unit * y.any(axis=0)]),
-        logarithmic,
-        np.sqrt(np.cumsum(np.r_[power, 0][::-1])[::-1] / rows.size),
-    ), kernel
+        basis = np.vstack([mean, components.T * unit * y.any(axis=0)])
+        left_out = np.sqrt(np.cumsum(np.r_[power, 0][::-1])[::-1] / rows.size)
+        return cls(x, y @ components, near, basis, logarithmic, left_out)
+
+    def fitted(self, kernel: Kernel, used: Array) -> Emulator:
+        """The emulator, at full rank, of the points in the mask `used`."""
+        process = Process.fit(kernel, self.x[used], self.coefficients[used], self.near[used])
+        one = np.eye(1, process.weights.shape[1], used.sum())  # passes the mean through
+        process = replace(process, weights=np.r_[one, process.weights])
+        return Emulator(process, self.basis, self.logarithmic, self.left_out)
 
 
 def _transform(vectors: Array, segments: Sequence[Segment]) -> tuple[Array, Array, Array]:

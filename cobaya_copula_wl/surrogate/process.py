@@ -1,7 +1,7 @@
 """Gaussian-process regression with a linear trend and a learned distance."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg, optimize
@@ -10,7 +10,11 @@ from scipy.spatial.distance import cdist
 from ..arrays import Array
 
 _LN_NUGGET_RANGE = (np.log(1e-13), np.log(1e-3))
-_MOST_POINTS_FOR_TUNING = 450
+_MOST_POINTS_FOR_TUNING = 450  # which then takes about a second
+# A rough kernel without noise and a smooth one with noise are separate optima. So the search also
+# starts from one of each (a metric, over the points' spread, and a nugget), while that is cheap.
+_FRESH_STARTS = ((0.3, 1e-9), (0.05, 1e-8))
+_MOST_POINTS_FOR_FRESH_STARTS = 250
 
 
 def matern(r: Array) -> Array:
@@ -38,12 +42,22 @@ def trend_terms(x: Array) -> Array:
     return np.c_[np.ones(len(x)), x]
 
 
+def can_tune(x: Array) -> bool:
+    """Whether the points `x` (rows) are enough to show a kernel, besides the linear trend."""
+    return len(x) >= 3 * (x.shape[1] + 1)
+
+
+def untuned(x: Array) -> Kernel:
+    """A smooth kernel, whose scale is ten times the spread of the points `x` (rows)."""
+    return Kernel(np.diag(0.1 / (x.std(axis=0) + 1e-12)), 1e-10)
+
+
 def tune(x: Array, y: Array, start: Kernel | None) -> Kernel:
     """Maximise the restricted likelihood of all columns of y, which share one amplitude."""
+    if not can_tune(x):
+        return untuned(x)
     n, d = x.shape
     scale = x.std(axis=0) + 1e-12
-    if n < 3 * (d + 1):
-        return Kernel(np.diag(0.1 / scale), 1e-10)
     if n > _MOST_POINTS_FOR_TUNING:
         # Runs of neighbours keep the close pairs, which show the noise.
         runs = np.arange(n) // 4 * (_MOST_POINTS_FOR_TUNING / n) % 1
@@ -52,6 +66,7 @@ def tune(x: Array, y: Array, start: Kernel | None) -> Kernel:
     u = (x - x.mean(axis=0)) / scale
     trend = linalg.orth(trend_terms(u), rcond=1e-7)
     dof = n - trend.shape[1]
+    y = y - trend @ (trend.T @ y)  # the loss ignores the trend, but would keep its rounding error
 
     def loss(theta: Array) -> tuple[float, Array]:
         metric, nugget = theta[:-1].reshape(d, d), np.exp(theta[-1])
@@ -73,8 +88,10 @@ def tune(x: Array, y: Array, start: Kernel | None) -> Kernel:
         by_metric = 2 * u.T @ (pairs.sum(axis=1)[:, None] * z - pairs @ z)
         return value / n, np.r_[by_metric.ravel(), nugget * np.trace(pull)] / n
 
-    metric = 0.3 * np.eye(d) if start is None else start.metric * scale[:, None]
-    theta = np.r_[metric.ravel(), np.log(1e-9 if start is None else start.nugget)]
+    starts = [np.r_[size * np.eye(d).ravel(), np.log(nugget)] for size, nugget in _FRESH_STARTS]
+    if start:
+        last = np.r_[(start.metric * scale[:, None]).ravel(), np.log(start.nugget)]
+        starts = [last, *starts] if n <= _MOST_POINTS_FOR_FRESH_STARTS else [last]
     bounds = [(-10, 10)] * d**2 + [_LN_NUGGET_RANGE]
     # The loss is far more sensitive to the metric than to ln(nugget).
     unit = np.r_[np.full(d * d, 0.05), 2.0]
@@ -83,17 +100,15 @@ def tune(x: Array, y: Array, start: Kernel | None) -> Kernel:
         value, gradient = loss(t * unit)
         return value, gradient * unit
 
-    best = (
-        optimize.minimize(
-            scaled,
-            theta / unit,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.array(bounds) / unit[:, None],
-            options={"maxfun": 40, "ftol": 1e-4},
-        ).x
-        * unit
+    search = partial(
+        optimize.minimize,
+        scaled,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.array(bounds) / unit[:, None],
+        options={"maxfun": 40, "ftol": 1e-4},
     )
+    best = min((search(theta / unit) for theta in starts), key=lambda found: found.fun).x * unit
     return Kernel(best[:-1].reshape(d, d) / scale[:, None], float(np.exp(best[-1])))
 
 
@@ -161,6 +176,11 @@ class Uncertainty:
         correlations = self._kernel(self._known, points)
         return linalg.solve_triangular(self._factor, correlations, lower=True, check_finite=False)
 
+    def at(self, candidates: Array, also_known: Array | None = None) -> "Uncertainty":
+        """The same for other candidates, of which none is chosen yet."""
+        known = self._known if also_known is None else np.vstack([self._known, also_known])
+        return Uncertainty(self._kernel, known, candidates)
+
     def elsewhere(self, points: Array) -> Array:
         """The variance at other points, given the known ones alone."""
         return _left_of(self._whitened(points))
@@ -175,3 +195,16 @@ class Uncertainty:
         self.variance = np.maximum(self.variance - row**2, 1e-15)
         self.variance[i] = 0
         return i
+
+
+def surprise(kernel: Kernel, x: Array, y: Array, given: Array) -> Array:
+    """How many times its expected error a process that knows the rows `given` errs at each row.
+
+    `x` is points by coordinates, and `y` points by columns, which share one amplitude.
+    """
+    process = Process.fit(kernel, x[given], y[given], np.ones(given.sum(), dtype=bool))
+    weights = process.weights[:, : given.sum()].T
+    amplitude = np.sum((kernel.factor(x[given]).T @ weights) ** 2) / given.sum() + 1e-300
+    squares = np.sum((np.array([process(point) for point in x]) - y) ** 2, axis=1)
+    variance = Uncertainty(kernel, x[given], x).variance + kernel.nugget
+    return np.sqrt(squares / (amplitude * variance))

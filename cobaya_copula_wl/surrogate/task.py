@@ -11,6 +11,11 @@ from .emulator import Emulator, Segment
 from .failures import Failures
 from .trust import Trust
 
+FARTHEST = 2500.0  # in chi-square: beyond it the exact function tells little, and may crash
+_FINEST_DERIVED = 0.02  # in sigma: no chain is long enough to show a smaller shift
+_NOISE_OF_DERIVED = 5e-4  # a fraction: CAMB's sigma8 has steps of 3e-4
+_CONSTANT = 1e-30  # a derived parameter that is always below this is zero
+
 
 class Exact(NamedTuple):
     """The exact function at one point, or `vector=None` where it fails."""
@@ -19,6 +24,7 @@ class Exact(NamedTuple):
     vector: Array | None
     ln_posterior: float = -np.inf
     derived: Array = np.empty(0)
+    point: Array | None = None  # where training asked for it; None for an earlier result
 
 
 class Surrogate(NamedTuple):
@@ -53,6 +59,11 @@ class Target(NamedTuple):
     budget: int  # runs of the exact function
     aim: float  # a tolerance no larger, to try for at first
 
+    @property
+    def allowed_for_derived(self) -> float:
+        """The rms error allowed in a derived parameter, over its `spread_of`."""
+        return max(self.tolerance, _FINEST_DERIVED)
+
     def allowed(self, rise: Array) -> Array:
         """The error allowed at one point, `rise` above the best in chi-square."""
         beyond = np.maximum(rise - self.reach, 0)
@@ -61,6 +72,13 @@ class Target(NamedTuple):
             + rise / 70
             + beyond * np.minimum(1 / 3 + beyond / self.reach / 12, 2)
         )
+
+
+def spread_of(derived: Array) -> Array:
+    """The scale on which each derived parameter (columns) matters, from some points (rows)."""
+    defined = np.ma.masked_invalid(derived)
+    spread = defined.std(axis=0) + _NOISE_OF_DERIVED * np.abs(defined).max(axis=0)
+    return np.ma.filled(spread, np.inf) + _CONSTANT
 
 
 class Trained(NamedTuple):

@@ -20,7 +20,7 @@ from .surrogate import CambSurrogate, Coordinates
 if TYPE_CHECKING:
     from .fast_camb import FastCAMB
 
-FORMAT = 2  # raise it when stored results or surrogates would mean something else
+FORMAT = 3  # raise it when stored results or surrogates would mean something else
 _SAME_LN_POSTERIOR = 1e-3  # far above the rounding in which processors differ
 
 

@@ -19,20 +19,39 @@ THETAS = ("cosmomc_theta", "thetastar")
 # Spectra are nearly power laws in these, once the offset is added. The rest enter as they are.
 _LOG_OFFSETS = {"As": 0.0, "sigma8": 0.0, "H0": 0.0, "ombh2": 0.0, "omch2": 0.005}
 _LOG_OFFSETS |= dict.fromkeys(THETAS, 0.0)
+# Omega h^2 for one unit of each kind of matter, the cold kind first. `mnu` is in eV.
+_MATTER = {"omch2": 1.0, "ombh2": 1.0, "mnu": 1 / 93.14, "omnuh2": 1.0}
+_TINY = 1e-30  # a prior may reach densities that have no logarithm
 
 
 class Coordinates:
-    """From CAMB's inputs to the coordinates of the fit, whatever parameters the user samples."""
+    """From CAMB's inputs to the coordinates of the fit, whatever parameters the user samples.
+
+    `names` are the inputs that vary. If both the baryons and the cold matter do, they become the
+    log of the matter density and the baryons' share of it, and the neutrinos' mass becomes their
+    share. Those set the shape of P(k), and halve the errors of a fit over a lensing prior.
+    """
 
     def __init__(self, camb: "FastCAMB", names: Sequence[str]) -> None:
         self.names = list(names)
-        self._offsets = [(name, _LOG_OFFSETS.get(camb.translate_param(name))) for name in names]
+        known = [camb.translate_param(name) for name in names]
+        self._offsets = [(name, _LOG_OFFSETS.get(own)) for name, own in zip(names, known)]
+        self._matter: list[tuple[int, str, float]] = []
+        if {"omch2", "ombh2"} <= set(known):
+            places = {own: known.index(own) for own in _MATTER if own in known}
+            self._matter = [(i, names[i], _MATTER[own]) for own, i in places.items()]
 
     def __call__(self, inputs: Mapping[str, float]) -> list[float]:
-        return [
-            inputs[name] if offset is None else math.log(max(inputs[name] + offset, 1e-30))
+        x = [
+            inputs[name] if offset is None else math.log(max(inputs[name] + offset, _TINY))
             for name, offset in self._offsets
         ]
+        if self._matter:
+            total = max(sum(inputs[name] * unit for _, name, unit in self._matter), _TINY)
+            for i, name, unit in self._matter:
+                x[i] = inputs[name] * unit / total
+            x[self._matter[0][0]] = math.log(total)
+        return x
 
 
 def hubble_range(camb: "FastCAMB") -> tuple[float, float] | None:
