@@ -4,15 +4,17 @@ import shutil
 
 import numpy as np
 import pytest
-from cobaya.log import LoggedError
-from cobaya.model import get_model
-from helpers import COPULA, COSMOLOGY, FAST, QUICK_CAMB, write_survey
+from cobaya.theories.camb.camb import CambTransfers
+from helpers import COPULA, COSMOLOGY, FAST, GAUSSIAN, QUICK_CAMB, write_survey
 from surrogates import TWO_FREE, background, build, flat, near, with_plain_camb
 
-from cobaya_copula_wl import cache
+from cobaya_copula_wl import cache, models
+from cobaya_copula_wl.theories.borrowing import borrow_results
+from cobaya_copula_wl.theories.problem import CambProblem, result_names
 
 TOLERANCE = 0.05
 FREE = {"omch2": flat(0.08, 0.2, 0.12), "As": flat(0.8e-9, 4e-9, 2e-9), "ns": flat(0.9, 1.05, 0.96)}
+WITH_BARYONS = {"wl_A_mod": flat(0.7, 1.1, 0.9), "omegam": None}  # and without sigma8
 
 
 def analysis(survey, kind=COPULA, params=None, **options):
@@ -50,8 +52,8 @@ def count_runs(inputs):
 @pytest.mark.parametrize(
     "variant",
     [
-        {"drop_bins": [1], "k_max": 5, "params": {"omegam": None}},
-        {"ell_max": 700, "k_max": 5, "params": {"wl_A_mod": flat(0.7, 1.1, 0.9), "sigma8": None}},
+        {"kind": GAUSSIAN},
+        {"drop_bins": [1], "ell_max": 700, "k_max": 5, "params": WITH_BARYONS},
     ],
 )
 def test_a_variant_adds_few_runs_and_is_right(variant, baseline, empty_cache, camb_runs):
@@ -60,24 +62,53 @@ def test_a_variant_adds_few_runs_and_is_right(variant, baseline, empty_cache, ca
     first = count_runs(dict(zip(x["names"], x["values"])) for x in before)
     info = analysis(baseline[0], **variant)
     model = build(info)
-    assert count_runs(camb_runs) < first
+    # Without reuse it takes about as many as the first. Three only confirm, however few that took.
+    assert count_runs(camb_runs) <= 3 + first / 5
     assert_is_cambs(model, info)
 
 
-def test_results_that_depend_on_k_max_are_not_borrowed(baseline, empty_cache, caplog):
-    """Halofit needs the linear spectrum far past this."""
+def test_results_that_are_too_sparse_for_new_data_are_added_to(empty_cache, camb_runs):
+    """The same place, but measured a thousand times better."""
+
+    def measured(error):
+        return background(near([1890, 5200], error), TWO_FREE, tolerance=TOLERANCE)
+
+    build(measured(0.3))
+    camb_runs.clear()
+    info = measured(3e-4)
+    assert_is_cambs(build(info), info)
+    assert len(camb_runs) > 8
+
+
+def test_failures_that_earlier_results_met_stay_excluded(empty_cache, monkeypatch):
+    original = CambTransfers.calculate
+
+    def fails_above_71(self, state, want_derived=True, **params):
+        return False if params["H0"] > 71 else original(self, state, want_derived, **params)
+
+    monkeypatch.setattr(CambTransfers, "calculate", fails_above_71)
+    build(background(near([1890, 5200], 0.03), TWO_FREE))
+    model = build(background(near([1892, 5195], 0.03), TWO_FREE))
+    assert model.logpost([71.3, 0.12]) == -np.inf < model.logpost([70.7, 0.12])
+
+
+def problem_of(info):
+    camb = models.build_model(models.with_plain_camb(info)).theory[FAST]
+    return CambProblem(camb, camb.layout())
+
+
+@pytest.mark.parametrize(
+    ("variant", "borrows"),
+    [
+        ({"k_max": 5, "params": {"wl_A2_IA": flat(-1, 1, 0.1)}}, True),
+        ({"k_max": 0.5}, False),  # Halofit needs the linear spectrum far past this
+        ({"k_max": 20}, False),
+        ({"params": {"rdrag": None}}, False),
+        ({"params": {"w": flat(-1.2, -0.8, -1)}}, False),
+    ],
+)
+def test_only_results_that_are_the_same_are_borrowed(variant, borrows, baseline, empty_cache):
     shutil.copytree(baseline[1], empty_cache)
-    info = analysis(baseline[0], k_max=0.5)
-    info["theory"][FAST] |= {"max_runs": 1, "tolerance": 1e-9}
-    with pytest.raises(LoggedError, match="no surrogate could be trained"):
-        get_model(info)
-    assert "are not used, since they differ" in caplog.text
-    assert "with 0 earlier results" in caplog.text
-
-
-def test_results_with_another_free_parameter_are_neither_used_nor_lost(empty_cache, caplog):
-    build(background(near([1890, 5200]), TWO_FREE | {"w": flat(-1.2, -0.8, -0.9)}))
-    results = list(empty_cache.glob("camb/*/*.npz"))
-    get_model(background(near([1890, 5200]), TWO_FREE))
-    assert "with 0 earlier results" in caplog.text
-    assert all(path.exists() for path in results)
+    problem = problem_of(analysis(baseline[0], **variant))
+    borrow_results(problem)
+    assert bool(result_names(problem.folder)) == borrows

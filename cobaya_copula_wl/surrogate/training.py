@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from .checking import MARGINS, Errors
+from .cross_checks import CrossChecks, can_cross_check
 from .explorer import Explorer, jitter
 from .fitting import Fit, Fitter
 from .picking import pick
@@ -30,6 +31,7 @@ _CLEAR_PASS = 0.3
 # this many times what is allowed may be luck, and must be repeated.
 _SETTLED = 30.0
 _FEWEST_DRAWS = 4  # in a batch of posterior draws, besides one for each cosmological parameter
+_DRAWS_TO_CONFIRM = 2  # where earlier results have passed already: one for each of two ranks
 _DRAWS_FOR_SPREAD = 50  # enough for the width of a derived parameter, to 10%
 
 
@@ -69,7 +71,8 @@ class _Trainer:
     def __init__(self, problem: Problem, target: Target, known: Sequence[Exact]) -> None:
         self.problem, self.target = problem, target
         self.runs = 0
-        self._results = {result.coordinates.tobytes(): result for result in known}
+        self._known = known
+        self._results = {r.coordinates.tobytes(): r for r in known if r.vector is not None}
         self._blocked: list[Array] = []
         self._witness = np.empty(0), np.empty(0)
         self._rng = np.random.default_rng([1, len(known)])
@@ -78,7 +81,7 @@ class _Trainer:
         self.explorer = Explorer(problem, target.reach, start, step, self._rng)
         cloud = _cloud(problem, start, step, rng)
         self._fitter = Fitter(problem, self.explorer, np.vstack(cloud), self._rng)
-        if len(known) < sum(map(len, cloud)):
+        if len(self._results) < sum(map(len, cloud)):
             self._run(cloud)
 
     def _run(self, groups: Sequence[Array]) -> list[Exact]:
@@ -104,8 +107,10 @@ class _Trainer:
             self.explorer.climb(surrogate, doubt)
         half = _even(max(_RUNS_EACH * max(problem.slow.sum(), 2), _GROWTH * self.runs) / 2)
         picks = pick(problem, self.target, surrogate, self.explorer, doubt, 2 * half, self._rng)
+        if checks := self._cross_checks():
+            picks = checks.still_to_run(picks)
         worst = 0.0
-        for batch in picks[:half], picks[half:]:
+        for batch in filter(None, [picks[:half], picks[half:]]):
             errors = self._measure([points for points, _ in batch])
             slack = np.concatenate([np.full(len(points), slack) for points, slack in batch])
             worst = max(worst, np.max(errors.ratio / slack))
@@ -120,6 +125,10 @@ class _Trainer:
         size = _even(_FEWEST_DRAWS + int(np.sum(problem.slow | problem.fast)))
         some = problem.approximate(self.fit.surrogate, fresh[:_DRAWS_FOR_SPREAD], derived=True)
         spreads = dict(zip(problem.derived_names, spread_of(some[:, 1:])))
+        if (checks := self._cross_checks()) and checks.pass_at(fresh, spreads):
+            errors = self._measure(list(fresh[-_DRAWS_TO_CONFIRM:, None]))
+            if not errors.fault(target, MARGINS[-1], spreads):
+                return errors, ""
         batches = []
         for margin, start in zip(MARGINS, range(0, len(fresh), size)):
             batches.append(self._measure(list(fresh[start : start + size, None])))
@@ -128,6 +137,13 @@ class _Trainer:
             if not fault or errors.fault(target, MARGINS[-1], spreads):
                 break
         return errors, fault
+
+    def _cross_checks(self) -> CrossChecks | None:
+        """If earlier results can test the last fit."""
+        new = self.runs * (1 + self.problem.variants)
+        if self._blocked or not can_cross_check(self._known, new, self.explorer.region.coordinates):
+            return None
+        return CrossChecks(self.problem, self.target, self.fit, self.explorer)
 
     def _measure(self, groups: Sequence[Array]) -> Errors:
         """Run the exact function, keep the results, and see how the surrogate did."""

@@ -79,7 +79,10 @@ class OpenCAMB(CAMB):
 
     @property
     def settings(self) -> list[Any]:
-        """All that its results depend on but its inputs and CAMB's code, `extra_args` first."""
+        """All that its results depend on, but for its inputs and CAMB's code.
+
+        First come `extra_args`, and then the switches that say what CAMB must compute.
+        """
         own = [self.extra_args, self.extra_attrs, self.initial_power_args, self.nonlin_args]
         return [*own, self.camb.config.AccuracyTarget, self.renames]
 

@@ -28,10 +28,10 @@ def results_key(camb: "FastCAMB", layout: Layout, fixed_inputs: Mapping[str, flo
 
     Only the part after the dash depends on what is requested, and on how far in k.
     """
-    extra_args, *others = camb.settings
+    extra_args, wanted, *others = camb.settings
     names = sorted([*camb.slow_inputs, *camb.input_params])
     settings = [extra_args | {"kmax": None}, others, names, fixed_inputs]
-    requests = [extra_args.get("kmax"), layout.to_json()]
+    requests = [extra_args.get("kmax"), wanted, layout.to_json()]
     if any(product.kind == ONE_LOOP for product in layout.products):
         requests.append(version("fast-pt"))
     physics = cache.digest([FORMAT, type(camb), _code_digest(camb.camb), settings])

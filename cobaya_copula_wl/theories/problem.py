@@ -166,9 +166,9 @@ class CambProblem:
             return None
 
     def stored(self, names: Sequence[str]) -> dict[str, Exact]:
-        """The earlier results, among these files, that can train this problem."""
+        """The earlier results, among these files, that are whole. Some may be failures."""
         results = {name: self._result(self._load(name)) for name in names}
-        return {name: r for name, r in results.items() if r and r.vector is not None}
+        return {name: result for name, result in results.items() if result}
 
     def _load(self, name: str) -> dict[str, Array]:
         return (cache.load(self.folder / name) or {}) if self._reuses_results else {}
@@ -184,8 +184,8 @@ class CambProblem:
         """Repeat one earlier result, in case CAMB has changed in a way that no key can see."""
         sample = None
         for name in result_names(self.folder) if mpi.is_main_process() else ():
-            if results := self.stored([name]):
-                sample = inputs_of(self._load(name)), results[name].vector
+            if (result := self.stored([name]).get(name)) and result.vector is not None:
+                sample = inputs_of(self._load(name)), result.vector
                 break
         if (sample := mpi.share(sample)) and not self.camb_gives(*sample):
             self.camb.mpi_info("CAMB now gives other results, so its earlier ones are discarded.")
