@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,10 +25,15 @@ def shared(function: Callable[[Any], T], items: Sequence[Any] | Array) -> list[T
     return [parts[i % len(parts)][i // len(parts)] for i in range(len(items))]
 
 
+def ln_posterior_at(model: Model, point: Array) -> float:
+    """It is -inf wherever it is not a finite number."""
+    value = ln_posterior_inside_bounds(model, point).logpost
+    return value if value < np.inf else -np.inf
+
+
 def shared_ln_posteriors(model: Model, points: Array) -> Array:
-    """At each row of `points`. It is -inf wherever it is not a finite number."""
-    values = shared(lambda x: ln_posterior_inside_bounds(model, x).logpost, points)
-    return np.nan_to_num(values, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+    """At each row of `points`."""
+    return np.array(shared(partial(ln_posterior_at, model), points))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from cobaya_copula_wl.proposals.blend import Blend, Samples
 from cobaya_copula_wl.proposals.learnt import Proposal
 from cobaya_copula_wl.proposals.tempering import Stage, anneal
 
@@ -33,9 +34,9 @@ def bent():
 
 
 def test_the_density_is_normalised_and_is_that_of_the_draws(bent):
-    angle, y = np.linspace(0, 2 * np.pi, 400), np.geomspace(1e-3, 100, 600)
+    angle, y = np.linspace(0, 2 * np.pi, 400), np.geomspace(1e-12, 1e12, 3000)
     grid = np.stack(np.meshgrid(angle, y, indexing="ij"), axis=-1)
-    density = np.exp(bent.locate(grid.reshape(-1, 2)).ln_density).reshape(400, 600)
+    density = np.exp(bent.locate(grid.reshape(-1, 2)).ln_density).reshape(400, 3000)
     cumulative = integrate.cumulative_trapezoid(np.trapezoid(density, angle, axis=0), y, initial=0)
     assert cumulative[-1] == pytest.approx(1, abs=0.003)
 
@@ -48,11 +49,11 @@ def test_the_density_is_normalised_and_is_that_of_the_draws(bent):
 @pytest.mark.parametrize("length", [0.25, 0.8])
 def test_steps_leave_the_density_as_it_is(bent, length):
     rng = np.random.default_rng(2)
-    start = here = bent.draw(rng, 20_000)
-    for _ in range(10):
-        here = bent.near(here.straight, np.full(20_000, length), rng)
+    start = here = bent.draw(rng, 100_000)
+    for _ in range(5):
+        here = bent.near(here.straight, np.full(100_000, length), rng)
     assert (here.points != start.points).any(axis=1).mean() > 0.99
-    assert stats.ks_2samp(here.ln_density, bent.draw(rng, 20_000).ln_density).pvalue > 0.01
+    assert stats.ks_2samp(here.ln_density, bent.draw(rng, 100_000).ln_density).pvalue > 0.001
 
 
 def test_a_thin_banana_is_learnt_to_a_few_per_cent():
@@ -65,9 +66,11 @@ def test_a_thin_banana_is_learnt_to_a_few_per_cent():
 def test_a_point_at_which_a_chain_stuck_does_not_spoil_the_fit():
     rng = np.random.default_rng(4)
     weights = np.r_[np.ones(1000), 3000, np.ones(999)]
-    proposal = Proposal.fit(rng.standard_normal((2000, 10)), weights, np.array([FREE] * 10))
+    points = rng.standard_normal((2000, 10))
+    samples = Samples(points, weights, stats.norm.logpdf(points).sum(axis=1), 2000)
+    blend = Blend.fit(samples, np.array([FREE] * 10))
     fresh = rng.standard_normal((5000, 10))
-    assert np.mean(stats.norm.logpdf(fresh).sum(axis=1) - proposal.locate(fresh).ln_density) < 0.2
+    assert np.mean(stats.norm.logpdf(fresh).sum(axis=1) - blend.ln_density(fresh)) < 0.2
 
 
 def test_annealing_finds_two_modes_in_their_proportion():

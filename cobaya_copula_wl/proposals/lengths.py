@@ -11,7 +11,7 @@ LENGTHS = np.array([1.0, 0.8, 0.5, 0.25, 0.08])
 
 # The share of steps that is spread over all lengths, whichever is best. Short steps get a chain
 # out of a tail that the proposal has missed, and independent ones take it to another mode.
-_SPREAD = 0.2
+_SPREAD = 0.12
 
 
 @dataclass

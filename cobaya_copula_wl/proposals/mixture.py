@@ -13,7 +13,7 @@ _EM_STEPS = 6  # after each split; the later splits go on refining the earlier c
 # A split must gain this much ln density on each sample that was held out. Two may fail in a row.
 _LEAST_GAIN, _PATIENCE = 0.004, 2
 # A wide component, in case the samples have missed a tail.
-_WIDE_SHARE, _WIDE_SCALE, _WIDE_DOF = 0.05, 1.3, 4.0
+_WIDE_SHARE, _WIDE_DOF = 0.06, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,11 @@ class Mixture:
         return np.vecdot(self.factors[own], white[:, None])
 
 
-def fit_mixture(fitted: Array, held_out: Array, worth: float) -> Mixture:
-    """Both are samples by coordinates, and each sample is `worth` independent ones."""
+def fit_mixture(fitted: Array, held_out: Array, worth: float, widening: Array) -> Mixture:
+    """Both sets are samples by coordinates, and each sample is `worth` independent ones.
+
+    One more component has the shape of them all, with each coordinate times its `widening`.
+    """
     points, d = np.vstack([fitted, held_out]), fitted.shape[1]
     mixture = best = _single(fitted, worth)
     top, failures = mixture.ln_density(held_out).mean(), 0
@@ -86,7 +89,7 @@ def fit_mixture(fitted: Array, held_out: Array, worth: float) -> Mixture:
             best, top, failures = mixture, score, 0
     best = _refined(best, points, worth, _EM_STEPS // 2)
     covariance = _regular(np.cov(points.T).reshape(d, d), worth * len(points))
-    wide = _WIDE_SCALE * np.linalg.cholesky(covariance)
+    wide = widening[:, None] * np.linalg.cholesky(covariance)
     return Mixture(
         np.r_[best.shares * (1 - _WIDE_SHARE), _WIDE_SHARE],
         np.vstack([best.centres, points.mean(axis=0)]),

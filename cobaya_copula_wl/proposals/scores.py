@@ -81,6 +81,14 @@ class Scores:
                 points[:, self.walled] = self.wall + self.side * np.exp(points[:, self.walled])
         return points, ln_jacobian
 
+    def ln_slopes(self, points: Array) -> Array:
+        """For each parameter, the mean over the points of ln |d score / d parameter|."""
+        raw, slopes = self.forward(points)[0] * self.scale + self.centre, -np.log(self.scale)
+        squares = np.mean(raw[:, self.boxed] ** 2, axis=0)
+        slopes[self.boxed] += 0.5 * squares + _LN_SQRT_2PI - np.log(self.width)
+        slopes[self.walled] -= raw[:, self.walled].mean(axis=0)
+        return slopes
+
     def _ln_jacobian(self, raw: Array) -> Array:
         boxed = raw[:, self.boxed]
         constant = np.sum(_LN_SQRT_2PI - np.log(self.width)) - np.log(self.scale).sum()

@@ -102,6 +102,23 @@ class Straightening:
         return scores, ln_jacobian
 
 
+def gains_as_given(
+    fitted: Array, held_out: Array, worth: float, given: Array
+) -> tuple[Array, Array]:
+    """Each coordinate's gain from a first bend: as a score, and in the form that is `given`.
+
+    The first three arguments are as for `Straightening.fit`. `given` has the rows of both sets,
+    and the caller must add its Jacobian to the second gains.
+    """
+    regression = _Regression(fitted, held_out, worth * len(fitted))
+    free = np.ones(fitted.shape[1], dtype=bool)
+    gains = [
+        [regression.bend(i, free, y).gain for y in (None, given[:, i])] for i in range(len(free))
+    ]
+    as_scores, as_given = np.transpose(gains)
+    return as_scores, as_given
+
+
 class _Regression:
     """Sparse least squares on all terms, whose products are summed once for all coordinates."""
 
@@ -123,21 +140,25 @@ class _Regression:
         rows = np.array([self._left, self._right])
         self._bounded = ((rows % _FACTORS >= 2) | (rows == one)).all(axis=0)
 
-    def bend(self, index: int, free: Array) -> Bend:
-        """Coordinate `index` as a function of the other `free` ones."""
+    def bend(self, index: int, free: Array, given: Array | None = None) -> Bend:
+        """Coordinate `index` as a function of the other `free` ones.
+
+        `given` takes its place, for the fitted and then the held-out samples.
+        """
         usable = np.r_[free, True]
         usable[index] = False
         allowed = usable[self._left // _FACTORS] & usable[self._right // _FACTORS]
         linear = (np.flatnonzero(usable) * _FACTORS).tolist()  # and the constant
-        y = self._scores[:, index]
-        plain = self._coefficients(y, linear, [self._constant])
+        y, y_held = self._scores[:, index], self._held_out[:, index]
+        baseline = self._ln_held_out(y_held, self._coefficients(y, linear, [self._constant]))
+        if given is not None:
+            y, y_held = given[: len(y)], given[len(y) :]
         in_mean = self._select(y, linear, allowed)
         size = np.abs(y - self._solve(in_mean, y) @ self._terms[in_mean])
         in_scatter = self._select(size, [self._constant], allowed & self._bounded)
         coefficients = self._coefficients(y, in_mean, in_scatter)
-        gains = self._scores_held_out(index, coefficients) - self._scores_held_out(index, plain)
+        gain = self._ln_held_out(y_held, coefficients) - baseline
         used = coefficients.any(axis=0)
-        gain = float(gains.mean())
         return Bend(index, self._left[used], self._right[used], coefficients[:, used], gain)
 
     def _coefficients(self, y: Array, in_mean: list[int], in_scatter: list[int]) -> Array:
@@ -153,10 +174,10 @@ class _Regression:
         coefficients[1, in_scatter] = fitted
         return coefficients
 
-    def _scores_held_out(self, index: int, coefficients: Array) -> Array:
-        """ln density of each, but for a constant, if residuals follow Laplace's distribution."""
+    def _ln_held_out(self, y: Array, coefficients: Array) -> float:
+        """The mean ln density, but for a constant, if residuals follow Laplace's distribution."""
         mean, ln_scatter = coefficients @ self._held_terms
-        return -np.abs(self._held_out[:, index] - mean) * np.exp(-ln_scatter) - ln_scatter
+        return float(np.mean(-np.abs(y - mean) * np.exp(-ln_scatter) - ln_scatter))
 
     def _solve(self, chosen: list[int], y: Array) -> Array:
         return np.linalg.solve(self._block(chosen), self._terms[chosen] @ y / len(y))

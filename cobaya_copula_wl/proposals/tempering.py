@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from ..arrays import Array
-from .learnt import Proposal
+from .learnt import Proposal, resampled
 from .lengths import LENGTHS, Tally
 
 LogDensity = Callable[[Array], Array]
@@ -76,10 +76,7 @@ def anneal(
         step = 1 - stage.beta
         if len(stages) < _MOST_STAGES:
             step = _halving_step(gain, step)
-        weights = np.exp(step * gain).cumsum()
-        chosen = weights.searchsorted(
-            (np.arange(len(gain)) + rng.random()) / len(gain) * weights[-1]
-        )
+        chosen = resampled(np.exp(step * gain), len(gain))
         beta = 1.0 if step == 1 - stage.beta else stage.beta + step
         stage = Stage(beta, stage.points[chosen], stage.ln_posterior[chosen])
         stage = settle(ln_posterior, base, stage, rng, _LAST_SWEEPS if beta == 1 else _SWEEPS)
@@ -137,11 +134,10 @@ def settle(
 def _fitted(points: Array, floor: Array, bounds: Array, rng: np.random.Generator) -> Proposal:
     """A proposal for points of which many may be copies. Its variances are at least `floor`."""
     distinct, copies = np.unique(points, axis=0, return_counts=True)
-    order = rng.permutation(len(distinct))
     if len(distinct) <= _FEWEST * len(floor):
-        distinct, copies, order = points, np.ones(len(points), int), np.arange(len(points))
+        distinct, copies = points, np.ones(len(points), int)
     jitter = np.sqrt(floor) * rng.standard_normal(distinct.shape)
-    return Proposal.fit((distinct[order] + jitter).clip(*bounds.T), copies[order], bounds)
+    return Proposal.fit((distinct + jitter).clip(*bounds.T), copies, bounds)
 
 
 def _ln_volume(points: Array, floor: Array) -> float:
