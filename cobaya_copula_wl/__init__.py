@@ -4,12 +4,13 @@ import sys
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Lazy, so that `copula-wl --help` and the array code do not wait for Cobaya or CAMB.
 _EXPORTS = {
     "CopulaLikelihood": "likelihoods.lensing",
     "FastCAMB": "theories.fast_camb",
+    "FastMCMC": "samplers.fast_mcmc",
     "GaussianLikelihood": "likelihoods.lensing",
     "InputError": "errors",
     "Parameter": "physics.systematics.base",

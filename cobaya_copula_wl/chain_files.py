@@ -34,6 +34,17 @@ def is_chain(prefix: str) -> bool:
     return file_of(prefix, "updated.yaml").is_file()
 
 
+def drop_unfinished_line(path: Path) -> None:
+    """Mend the samples of a run that was killed while it wrote, which Cobaya cannot resume."""
+    if not path.is_file():
+        return
+    content = path.read_bytes()
+    if content.count(b"\n") < 2:  # the header at most
+        path.unlink()
+    elif not content.endswith(b"\n"):
+        os.truncate(path, content.rfind(b"\n") + 1)
+
+
 def read_samples(path: Path) -> pd.DataFrame:
     """One rank's file, by column name. A last line that is still being written is left out."""
     header, _, body = path.read_text(encoding="utf-8-sig").partition("\n")

@@ -16,6 +16,7 @@ from .errors import InputError
 from .models import Info, of_chain
 
 BURN_IN = 0.3  # the share of a Markov chain that is dropped, as Cobaya's manual advises
+STILL = 1e-7  # a column that scatters by less than this share of its mean does so by rounding
 _FEWEST_SAMPLES = 10  # fewer give no density estimate
 # Cobaya records `sampler_type` for these too, but its older versions did not.
 _SAMPLER_TYPES = {"mcmc": "mcmc", "polychord": "nested", "evaluate": "uncorrelated"}
@@ -155,4 +156,4 @@ def credible_interval(samples: Any, name: str, level: float) -> tuple[float, flo
 
 def varies(samples: Any, name: str) -> bool:
     """Whether a parameter of these GetDist samples moves by more than rounding."""
-    return bool(samples.std(name) > 1e-7 * abs(samples.mean(name)))
+    return bool(samples.std(name) > STILL * abs(samples.mean(name)))

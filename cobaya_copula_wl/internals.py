@@ -2,7 +2,8 @@
 
 Cobaya tells a likelihood or a theory neither for which chain it is built nor who is calling it,
 so that is read off the call stack. Where a model is built in some other way, it simply belongs to
-no chain. Only this file and `theories/camb_internals.py` use Cobaya's private names.
+no chain. Only this file, `theories/camb_internals.py` and `samplers/mcmc_internals.py` use
+Cobaya's private names.
 """
 
 import inspect

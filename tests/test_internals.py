@@ -1,4 +1,4 @@
-"""Only two files use the private or undocumented names of Cobaya and CAMB."""
+"""Only three files use the private or undocumented names of Cobaya and CAMB."""
 
 import ast
 import inspect
@@ -16,7 +16,7 @@ from cobaya.theories.camb.camb import CAMB
 from helpers import ROOT
 
 PACKAGE = ROOT / "cobaya_copula_wl"
-ALLOWED = {"internals.py", "theories/camb_internals.py"}
+ALLOWED = {"internals.py", "theories/camb_internals.py", "samplers/mcmc_internals.py"}
 CLASSES = (CAMB, Likelihood, Model, MCMC, OutputReadOnly, Parameterization, Prior, camb.CAMBdata)
 # These have no underscore, but are no part of Cobaya's documented interface either.
 UNDOCUMENTED = {
