@@ -65,7 +65,7 @@ params:
     latex: S_8
 
 sampler:
-  mcmc:
+  cobaya_copula_wl.FastMCMC:  # or mcmc
     drag: true
     oversample_power: 0.4
     proposal_scale: 1.9

@@ -14,6 +14,6 @@ likelihood:
 params: !defaults common/des_y1
 
 sampler:
-  mcmc: !defaults [common/mcmc, common/proposals/des]
+  cobaya_copula_wl.FastMCMC: !defaults [common/mcmc, common/proposals/des]  # or mcmc
 
 output: chains/des_y1_shear

@@ -43,6 +43,6 @@ likelihood:
 params: !defaults common/des_y3
 
 sampler:
-  mcmc: !defaults [common/mcmc, common/proposals/des]
+  cobaya_copula_wl.FastMCMC: !defaults [common/mcmc, common/proposals/des]  # or mcmc
 
 output: chains/des_y3_shear

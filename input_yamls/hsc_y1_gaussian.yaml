@@ -14,6 +14,6 @@ likelihood:
 params: !defaults [common/hsc_y1, common/amplitude, common/derived]
 
 sampler:
-  mcmc: !defaults [common/mcmc, common/proposals/hsc_y1]
+  cobaya_copula_wl.FastMCMC: !defaults [common/mcmc, common/proposals/hsc_y1]  # or mcmc
 
 output: chains/hsc_y1_gaussian

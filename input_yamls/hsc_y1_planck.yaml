@@ -21,6 +21,6 @@ likelihood:
 params: !defaults [common/cmb, common/planck, common/amplitude, common/derived]
 
 sampler:
-  mcmc: !defaults [common/mcmc, common/proposals/planck]
+  cobaya_copula_wl.FastMCMC: !defaults [common/mcmc, common/proposals/planck]  # or mcmc
 
 output: chains/hsc_y1_planck

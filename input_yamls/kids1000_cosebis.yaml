@@ -14,6 +14,6 @@ likelihood:
 params: !defaults common/kids1000
 
 sampler:
-  mcmc: !defaults common/mcmc
+  cobaya_copula_wl.FastMCMC: !defaults common/mcmc  # or mcmc
 
 output: chains/kids1000_cosebis

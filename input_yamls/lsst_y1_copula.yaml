@@ -47,6 +47,6 @@ params:
     latex: S_8
 
 sampler:
-  mcmc: !defaults common/mcmc
+  cobaya_copula_wl.FastMCMC: !defaults common/mcmc  # or mcmc
 
 output: chains/lsst_y1_copula

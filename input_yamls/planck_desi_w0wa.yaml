@@ -113,7 +113,7 @@ params:
     latex: r_\mathrm{drag}
 
 sampler:
-  mcmc:
+  cobaya_copula_wl.FastMCMC:  # or mcmc
     drag: true
     oversample_power: 0.4
     proposal_scale: 1.9

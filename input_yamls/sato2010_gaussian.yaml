@@ -11,6 +11,6 @@ likelihood:
 params: !defaults [common/sato2010, common/amplitude, common/derived]
 
 sampler:
-  mcmc: !defaults [common/mcmc, common/proposals/sato2010]
+  cobaya_copula_wl.FastMCMC: !defaults [common/mcmc, common/proposals/sato2010]  # or mcmc
 
 output: chains/sato2010_gaussian

@@ -14,6 +14,6 @@ likelihood:
 params: !defaults [common/sato2010, common/sato2010_w, common/amplitude, common/derived]
 
 sampler:
-  mcmc: !defaults [common/mcmc, common/proposals/sato2010_wmap3]
+  cobaya_copula_wl.FastMCMC: !defaults [common/mcmc, common/proposals/sato2010_wmap3]  # or mcmc
 
 output: chains/sato2010_wmap3_copula

@@ -12,6 +12,6 @@ likelihood:
 params: !defaults [common/cmb, common/wmap3, common/amplitude, common/derived]
 
 sampler:
-  mcmc: !defaults common/mcmc
+  cobaya_copula_wl.FastMCMC: !defaults common/mcmc  # or mcmc
 
 output: chains/wmap3

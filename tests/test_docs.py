@@ -9,6 +9,7 @@ import pytest
 from cobaya import run
 from cobaya.yaml import yaml_dump_file, yaml_load
 from helpers import FAST, ROOT, quick_paper
+from targets import SAMPLER
 
 from cobaya_copula_wl import examples
 from cobaya_copula_wl.cli import main
@@ -30,7 +31,9 @@ def blocks(page):
 
 
 def short_run(path):
-    run(path, force=True, debug=40, override={"sampler": {"mcmc": {"max_samples": 400, "seed": 1}}})
+    run(
+        path, force=True, debug=40, override={"sampler": {SAMPLER: {"max_samples": 400, "seed": 1}}}
+    )
 
 
 def follow(line):

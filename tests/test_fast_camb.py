@@ -22,6 +22,7 @@ from surrogates import (
     near,
     with_plain_camb,
 )
+from targets import SAMPLER
 
 from cobaya_copula_wl import FastCAMB, verify
 from cobaya_copula_wl.physics.one_loop import one_loop_terms
@@ -236,7 +237,7 @@ def test_what_cannot_be_learned_is_refused_by_name():
 
 def test_the_main_job_on_two_ranks_and_all_that_follows_it(trained_paper, tmp_path):
     info = quick_paper() | {"output": "chains/a"}
-    info["sampler"]["mcmc"]["seed"] = 1
+    info["sampler"][SAMPLER]["seed"] = 1
     yaml_dump_file("run.yaml", info)
     env = {"COPULA_WL_CACHE": str(tmp_path / "empty cache")}
     log = command("cobaya-run", "run.yaml", ranks=2, env=env).stdout
@@ -256,7 +257,7 @@ def test_the_main_job_on_two_ranks_and_all_that_follows_it(trained_paper, tmp_pa
     assert set(result.shifts) == {"Omega_dm", "logA", "omegam", "sigma8", "S8", "wl_chi2"}
 
     before = np.loadtxt("chains/a.1.txt")
-    info["sampler"]["mcmc"] |= {"Rminus1_stop": 1e-9, "max_samples": len(before) + 500}
+    info["sampler"][SAMPLER] |= {"Rminus1_stop": 1e-9, "max_samples": len(before) + 500}
     yaml_dump_file("more.yaml", info)
     assert "Using the surrogate" in command("cobaya-run", "more.yaml", "-r", ranks=2).stdout
     assert len(np.loadtxt("chains/a.1.txt")) > len(before)
@@ -265,7 +266,7 @@ def test_the_main_job_on_two_ranks_and_all_that_follows_it(trained_paper, tmp_pa
 
 def short_chain():
     info = quick_paper() | {"output": "chains/a", "debug": 40}
-    info["sampler"]["mcmc"] |= {"max_samples": 300, "seed": 1}
+    info["sampler"][SAMPLER] |= {"max_samples": 300, "seed": 1}
     run(info)
     return info
 

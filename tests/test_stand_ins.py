@@ -14,6 +14,7 @@ from helpers import (
     write_survey,
 )
 from surrogates import TWO_FREE, background, build, flat, near, with_plain_camb
+from targets import SAMPLER
 
 
 def test_a_derived_parameter_that_never_changes():
@@ -33,7 +34,7 @@ def test_a_derived_parameter_that_cannot_be_learnt_is_named():
 @pytest.mark.usefixtures("trained_paper")
 def test_dragging_on_the_papers_input():
     info = quick_paper() | {"output": None}
-    info["sampler"]["mcmc"] |= {"drag": True, "max_samples": 200, "seed": 1}
+    info["sampler"][SAMPLER] |= {"drag": True, "max_samples": 200, "seed": 1}
     _, sampler = run(info, debug=40)
     assert len(sampler.samples()) == 200
     assert 0.5 < sampler.samples()["S8"].mean() < 0.8
