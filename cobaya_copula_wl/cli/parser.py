@@ -224,7 +224,7 @@ def _fit_commands(command: Any) -> None:
 
 
 def _chain_commands(command: Any) -> None:
-    def comparing(sub: _Parser, samples: int, mocks: int) -> None:
+    def comparing(sub: _Parser, samples: int | None, mocks: int) -> None:
         sub.option(
             "--effective-samples",
             "the fewest that a chain may have",
@@ -255,7 +255,7 @@ def _chain_commands(command: Any) -> None:
     sub.switch("--sato2010", "run the paper's convention too")
     sub.values("--mark", "a fiducial value")
     sub.shared("names")
-    comparing(sub, 1000, 400)
+    comparing(sub, None, 400)
 
     sub = command("reproduce", "make the three figures of Sato, Ichiki & Takeuchi (2010)")
     sub.option("-o --output", "a folder", "DIR", type=Path, default=Path("chains/reproduce"))

@@ -23,7 +23,7 @@ from .comparison import Comparison, compare_likelihoods
 from .variants import VARIANTS, with_density
 
 LABELS = {"gaussian": "Gaussian", "copula": "Copula", "sato2010": "Copula, paper's convention"}
-_CHAIN_FILES = ("[0-9]*.txt", "input.yaml", "checkpoint", "covmat", "progress")
+_CHAIN_FILES = ("[0-9]*.txt", "input.yaml", "checkpoint", "covmat", "progress", "logZ")
 _log = logging.getLogger(__name__)
 
 
@@ -35,14 +35,16 @@ def compare(
     names: Sequence[str] | None = None,
     marks: Mapping[str, float] | None = None,
     mocks: int = 400,
-    effective_samples: int = 1000,
+    effective_samples: int | None = None,
     force: bool = False,
     workers: int | None = None,
 ) -> Comparison:
     """Sample an input under the Gaussian and the copula, and write the comparison into `folder`.
 
     `names` and `marks` are the parameters to draw and their fiducial values. For noiseless data,
-    `mocks` draws are fitted too. An unfinished comparison resumes. `force` starts afresh, and
+    `mocks` draws are fitted too. `effective_samples` is by default the sampler's own.
+
+    An unfinished comparison resumes. `force` starts afresh, and
     replaces the folder's chains, tables and figures.
     """
     folder, info = Path(folder), read_input(source)
@@ -60,14 +62,15 @@ def compare_into(
     names: Sequence[str] | None,
     marks: Mapping[str, float] | None,
     mocks: int,
-    effective_samples: int,
+    effective_samples: int | None,
     force: bool,
     workers: int | None,
 ) -> Comparison:
     """`compare`, with the figure of the contours written to `contours`."""
     if settings.count(mocks, "mocks", least=0) == 1:
         raise InputError("one mock has no scatter: ask for none, or for more")
-    effective_samples = settings.count(effective_samples, "effective samples", least=0)
+    if effective_samples is not None:
+        effective_samples = settings.count(effective_samples, "effective samples", least=0)
     check_workers(workers)
     check_marks(names, marks)
     check_folder(folder, contours, force)

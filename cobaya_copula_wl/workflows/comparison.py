@@ -33,6 +33,7 @@ LARGE_SHIFT, LARGE_WIDTH_CHANGE = 0.3, 0.1
 # A chi-square this far into its lower tail is that of a prediction, and not of a measurement.
 _NOISELESS = 1e-4
 _UNMIXED = 0.3  # an R-1 above this leaves a mean uncertain by more than `LARGE_SHIFT`
+_SAMPLER = "cobaya_copula_wl.FastMCMC"
 _DEFAULT_MCMC = {"Rminus1_stop": 0.02}  # as in the example inputs
 _log = logging.getLogger(__name__)
 
@@ -120,7 +121,7 @@ def compare_likelihoods(
     objectives: Mapping[str, Objective],
     folder: Path,
     mocks: int,
-    effective_samples: int,
+    effective_samples: int | None,
     force: bool,
     workers: int | None,
 ) -> tuple[Comparison, dict[str, Any]]:
@@ -133,8 +134,8 @@ def compare_likelihoods(
         _log.info("The input has a class of your own, so one process does all the work.")
         workers = 1
     chains = {variant: str(folder.absolute() / variant) for variant in variants}
-    mcmc = _mcmc_options(inputs["gaussian"])
-    jobs = [(inputs[v], mcmc, chains[v], effective_samples, force) for v in variants]
+    mcmc = _mcmc_options(inputs["gaussian"], effective_samples)
+    jobs = [(inputs[v], mcmc, chains[v], force) for v in variants]
     _log.info("Sampling %s into %s", ", ".join(variants), folder)
     if mpi.more_than_one_process() or workers == 1:
         for job in jobs:
@@ -190,26 +191,27 @@ def _judged(objective: Objective, samples: Any) -> list[str]:
     return [name for name in names if name in samples.index and varies(samples, name)]
 
 
-def _mcmc_options(info: Info) -> dict[str, Any]:
-    """The input's options for `mcmc`. Only a Markov chain can be lengthened until a shift shows."""
+def _mcmc_options(info: Info, effective_samples: int | None) -> dict[str, Any]:
+    """The input's options for `FastMCMC` or `mcmc`, with `effective_samples` if that is given."""
     samplers = info.get("sampler") or {}
-    if others := [
-        name for name in ([samplers] if isinstance(samplers, str) else samplers) if name != "mcmc"
-    ]:
-        _log.info("The comparison runs `mcmc`, and not the input's `%s`.", others[0])
-    options = samplers.get("mcmc") if isinstance(samplers, Mapping) else None
-    return dict(options or _DEFAULT_MCMC)
+    samplers = {samplers: None} if isinstance(samplers, str) else samplers
+    if others := [name for name in samplers if name not in (_SAMPLER, "mcmc")]:
+        _log.info("The comparison runs FastMCMC, and not the input's `%s`.", others[0])
+    options = dict(samplers.get(_SAMPLER) or samplers.get("mcmc") or _DEFAULT_MCMC)
+    options.pop("version", None)  # a chain's record of `mcmc` has Cobaya's
+    if effective_samples is not None:
+        options["effective_samples"] = effective_samples
+    return options
 
 
 def _sample(
     info: Info,
     mcmc: dict[str, Any],
     chain: str,
-    effective_samples: int,
     force: bool,
     folder: Path | None = None,
 ) -> None:
-    """Run or resume one chain, and lengthen it to `effective_samples`."""
+    """Run or resume one chain, until it has its effective samples."""
     if folder:
         detach(folder)
     modes = ("force", "resume", "minimize", "test", "post")  # each would run something else
@@ -217,21 +219,11 @@ def _sample(
     info |= {"output": chain, "debug": logging.ERROR}
     level = logging.getLogger().level  # `cobaya.run` sets its own
     try:
-        _, sampler = cobaya.run(info | {"sampler": {"mcmc": mcmc}}, force=force, resume=not force)
-        for _ in range(6):
-            mpi.sync_processes()
-            samples = chain_samples(chain, to_getdist=True, announce=False)
-            fewest = mpi.share(
-                min(map(samples.getEffectiveSamples, range(sampler.model.prior.d())))
-            )
-            if fewest >= effective_samples:
-                break
-            # R-1 says when a chain has mixed. A small shift needs more samples than that.
-            length = int(
-                max(mpi.allgather(sampler.n())) * min(1.15 * effective_samples / fewest, 8)
-            )
-            longer = {"Rminus1_stop": 1e-9, "max_samples": length, "learn_every": length // 20 + 1}
-            _, sampler = cobaya.run(info | {"sampler": {"mcmc": mcmc | longer}}, resume=True)
+        _, sampler = cobaya.run(info | {"sampler": {_SAMPLER: mcmc}}, force=force, resume=not force)
+        if sampler.effective_samples_reached < sampler.effective_samples:
+            # `max_samples` has stopped it, but a small shift shows only in a long chain.
+            limits = dict.fromkeys(("max_samples", "Rminus1_stop", "Rminus1_cl_stop"), np.inf)
+            cobaya.run(info | {"sampler": {_SAMPLER: mcmc | limits}}, resume=True)
     finally:
         logging.getLogger().setLevel(level)
 
