@@ -33,15 +33,18 @@ def bent():
     return proposal
 
 
-def test_the_density_is_normalised_and_is_that_of_the_draws(bent):
-    angle, y = np.linspace(0, 2 * np.pi, 400), np.geomspace(1e-12, 1e12, 3000)
-    grid = np.stack(np.meshgrid(angle, y, indexing="ij"), axis=-1)
-    density = np.exp(bent.locate(grid.reshape(-1, 2)).ln_density).reshape(400, 3000)
+def test_the_density_is_that_of_the_draws(bent):
+    """Across the ends of the periodic range. The density is singular where the circle is cut."""
+    angle, y = np.linspace(-2.5, 2.5, 400), np.geomspace(0.05, 20, 600)
+    grid = np.stack(np.meshgrid(angle % (2 * np.pi), y, indexing="ij"), axis=-1)
+    density = np.exp(bent.locate(grid.reshape(-1, 2)).ln_density).reshape(400, 600)
     cumulative = integrate.cumulative_trapezoid(np.trapezoid(density, angle, axis=0), y, initial=0)
-    assert cumulative[-1] == pytest.approx(1, abs=0.003)
 
-    drawn = bent.draw(np.random.default_rng(1), 20_000)
-    assert stats.kstest(drawn.points[:, 1], lambda x: np.interp(x, y, cumulative)).pvalue > 0.01
+    drawn = bent.draw(np.random.default_rng(1), 200_000)
+    inside = drawn.points[(np.cos(drawn.points[:, 0]) > np.cos(2.5)) & (drawn.points[:, 1] > y[0])]
+    counted = np.sort(inside[:, 1]).searchsorted(y) / 200_000
+    np.testing.assert_allclose(counted, cumulative, atol=0.004)  # 1.8 over the root of the draws
+    assert cumulative[-1] > 0.95
     differences = bent.locate(drawn.points).ln_density - drawn.ln_density
     assert np.quantile(np.abs(differences), 0.995) < 1e-6
 
