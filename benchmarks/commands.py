@@ -2,7 +2,7 @@
 
 python benchmarks/commands.py [WORD]    runs the lines that contain WORD
 
-Run benchmarks/fast_camb.py first, for its chain of HSC.
+Run benchmarks/chains.py first, for its chain of HSC.
 """
 
 import subprocess

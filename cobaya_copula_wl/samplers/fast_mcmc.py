@@ -59,7 +59,7 @@ class FastMCMC(OpenMCMC):
         self._moves: Moves | None = None
         self._record = Record(self.model.prior.d())
         self._pairs: list[tuple[float, float]] = []  # as `bridge` takes them
-        self._next_check = 0
+        self._next_check = self._trials = 0
         self._learns = self.learn_proposal
 
     def run(self) -> None:
@@ -74,9 +74,15 @@ class FastMCMC(OpenMCMC):
             super().run()
         self._save()
         self.effective_samples_reached = mpi.share(effective_samples(*self._kept()[:2]).min())
+        self.mpi_info(
+            "The chain has %.0f effective samples. This run made it from %d trial points.",
+            self.effective_samples_reached,
+            sum(mpi.allgather(self._trials)),
+        )
         self._write_evidence()
 
     def step(self) -> bool:
+        self._trials += 1
         start = self.current_point.values
         kind = next(self._moves.kinds) if self._moves else STANDARD
         accepted = self.standard_step() if kind == STANDARD else self._learnt_step(kind)
@@ -121,6 +127,7 @@ class FastMCMC(OpenMCMC):
 
     def _ln_densities(self, points: Array) -> Array:
         """Of the density that the chain samples. All ranks must call this together."""
+        self._trials += len(points[mpi.rank() :: mpi.size()])
         return np.array([x.logpost for x in shared(self.evaluate, points)]) / self.temperature
 
     @property

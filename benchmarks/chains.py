@@ -1,6 +1,6 @@
-"""FastCAMB from an empty cache to a converged chain, against one evaluation of stock CAMB.
+"""From an empty cache to a converged chain, against one evaluation of stock CAMB.
 
-python benchmarks/fast_camb.py [--ranks 2] [CASE ...]
+python benchmarks/chains.py [--ranks 2] [--effective-samples 10000] [CASE ...]
 
 A case is a shipped input, or one of `UNTUNED`. Chains and caches stay under chains/benchmarks.
 """
@@ -18,7 +18,7 @@ from pathlib import Path
 os.environ["COBAYA_NOMPI"] = "1"
 
 import numpy as np
-from cobaya.yaml import yaml_dump_file
+from cobaya.yaml import yaml_dump_file, yaml_load_file
 from threadpoolctl import threadpool_limits
 
 from cobaya_copula_wl import mock, verify
@@ -27,7 +27,7 @@ from cobaya_copula_wl.models import build_model, read_input, with_plain_camb
 from cobaya_copula_wl.survey.formats.writing import band_columns, save_table
 
 INPUTS = Path(__file__).parents[1] / "input_yamls"
-MAIN = ["sato2010_copula", "sato2010_wmap3_copula", "hsc_y1_copula", "hsc_y1_planck"]
+MAIN = ["sato2010_copula", "hsc_y1_copula", "hsc_y1_planck"]
 
 
 def flat(low, high, ref, proposal):
@@ -67,18 +67,18 @@ def neutrinos_and_w(folder):
 UNTUNED = {case.__name__: case for case in (cut_prior, far_data, neutrinos_and_w)}
 
 
-def run(folder, *words, ranks=1):
-    """The seconds to the start of sampling and to the end, and the log."""
+def run(folder, ranks):
+    """The seconds to the end of training and to the end, and the log."""
     scripts = Path(sys.executable).parent
     env = {name: x for name, x in os.environ.items() if "NOMPI" not in name}
     launcher = [scripts / "mpiexec", "-n", str(ranks)] if ranks > 1 else []
     began, sampling, log = time.perf_counter(), np.nan, ""
-    command = [*launcher, scripts / "cobaya-run", folder / "run.yaml", "-f", *words]
+    command = [*launcher, scripts / "cobaya-run", folder / "run.yaml", "-f"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=env | {"PYTHONUNBUFFERED": "1"}, **pipes) as process:
         for line in process.stdout:
             log += line
-            if "Sampling!" in line or ("successful" in line and "Test" in line):
+            if "Getting initial point" in line:
                 sampling = time.perf_counter() - began
     if process.returncode:
         sys.exit(log[-3000:])
@@ -93,32 +93,37 @@ def seconds_per_point(model, points):
     return (time.perf_counter() - began) / (len(points) - 1)
 
 
-def measure(name, ranks, samples):
+def measure(name, args):
     folder = Path("chains/benchmarks", name).absolute()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     os.environ["COPULA_WL_CACHE"] = str(folder / "cache")
     info = UNTUNED[name](folder) if name in UNTUNED else read_input(INPUTS / f"{name}.yaml")
+    next(iter(info["sampler"].values()))["effective_samples"] = args.effective_samples
     yaml_dump_file(str(folder / "run.yaml"), info | {"output": str(folder / "chain")})
-    training, wall, log = run(folder, ranks=ranks)
+    training, wall, log = run(folder, ranks=args.ranks)
+    (folder / "log.txt").write_text(log)
     assert "converged" in log
     memory = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-    restart = run(folder, "--test", "-o", folder / "test")[0]
 
-    fast = build_model(info)
-    rows = chain_samples(folder / "chain").sample(1000, replace=True, random_state=0)
-    points = rows[fast.prior.params].to_numpy().clip(*fast.prior.bounds().T)
+    exact = build_model(with_plain_camb(info))
+    names = exact.prior.params
+    rows = chain_samples(folder / "chain").sample(6, random_state=0)
     with threadpool_limits(1):
-        stock = seconds_per_point(build_model(with_plain_camb(info)), points[:5])
-        step = min(seconds_per_point(fast, points) for _ in range(3))
-    checked = verify(folder / "chain", samples)
-    shift = max(checked.shifts.values(), key=lambda shift: abs(shift.sigma))
+        stock = seconds_per_point(exact, rows[names].to_numpy().clip(*exact.prior.bounds().T))
+    samples = chain_samples(folder / "chain", to_getdist=True)
+    effective = min(samples.getEffectiveSamples(samples.index[x]) for x in names)
+    trials = int(re.search(r"from (\d+) trial points", log)[1])
+    checked = verify(folder / "chain", args.samples)
+    worst, shift = max(checked.shifts.items(), key=lambda entry: abs(entry[1].sigma))
+    evidence = yaml_load_file(str(folder / "chain.logZ"))
     runs = re.search(r"after (\d+) runs\.", log)[1]
+    means = [f"{samples.mean(x):.3f} +- {samples.std(x):.3f}" for x in ("S8", "omegam")]
     print(
-        f"| {name} | {runs} | {checked.rms_chi2:.4f} | {abs(shift.sigma):.4f} +- {shift.error:.4f} "
-        "| "
-        f"{training:.0f} s | {wall:.0f} s | {stock:.2f} s | {wall / stock:.0f} | "
-        f"{1e6 * step:.0f} us | {stock / step:.0f} | {restart:.1f} s | {memory:.0f} MB |",
+        f"| {name} | {effective:.0f} | {trials / effective:.1f} | {runs} | {training:.0f} s | "
+        f"{wall:.0f} s | {stock:.2f} s | {wall / stock:.0f} | {checked.rms_chi2:.3f} | "
+        f"{worst} {abs(shift.sigma):.3f} +- {shift.error:.3f} | {' | '.join(means)} | "
+        f"{evidence['logZ']:.3f} +- {evidence['logZstd']:.3f} | {memory:.0f} MB |",
         flush=True,
     )
 
@@ -126,12 +131,13 @@ def measure(name, ranks, samples):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=MAIN)
-    parser.add_argument("--ranks", type=int, default=1)
-    parser.add_argument("--samples", type=int, default=40, help="for `verify`")
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--effective-samples", type=int, default=10_000)
+    parser.add_argument("--samples", type=int, default=12, help="for `verify`")
     args = parser.parse_args()
     print(
-        "| Case | CAMB runs | rms error | Largest shift | Training | Wall | Stock | Wall / stock | "
-        "Step | Stock / step | Second start | Peak memory so far |"
+        "| Case | Effective samples | Calls for each | CAMB runs | Training | Wall | Stock | "
+        "Wall / stock | rms error | Largest shift | S8 | omegam | ln Z | Peak memory so far |"
     )
     for case in args.cases:
-        measure(case, args.ranks, args.samples)
+        measure(case, args)
