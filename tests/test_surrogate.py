@@ -7,9 +7,9 @@ from scipy import stats
 from cobaya_copula_wl.surrogate.checking import MARGINS, Errors
 from cobaya_copula_wl.surrogate.emulator import Compressed, Emulator, Segment
 from cobaya_copula_wl.surrogate.explorer import Explorer
-from cobaya_copula_wl.surrogate.fitting import Fitter
+from cobaya_copula_wl.surrogate.fitting import Fit, Fitter
 from cobaya_copula_wl.surrogate.process import tune
-from cobaya_copula_wl.surrogate.task import Exact, Target
+from cobaya_copula_wl.surrogate.task import Exact, Surrogate, Target
 from cobaya_copula_wl.surrogate.training import train
 from cobaya_copula_wl.surrogate.trust import Trust
 
@@ -51,6 +51,21 @@ def test_trust_covers_its_region_and_no_point_where_the_fit_is_poor(fitted):
     errors, trusted = np.array([error_and_trust(p) for p in rng.uniform(-3, 3, (2000, 2))]).T
     assert errors[trusted == 1].max() < 1e-3
     assert errors.max() > 1
+
+
+def test_a_poor_fit_of_what_is_never_used_does_not_widen_the_trust(fitted):
+    """If the results at a tip did not count, its variance would set a far higher limit."""
+    x, emulator, kernel = fitted
+    vectors, tip = np.array([function(point) for point in x]), x[:, 0] > 0.5
+    rough = vectors.copy()
+    rough[tip, 49] *= 2
+
+    def limit(vectors, far):
+        fit = Fit(Surrogate(emulator, None), kernel, x, vectors, far)
+        return fit.trust(0.9 * x).largest_variance
+
+    assert limit(rough, tip) > 100 * limit(vectors, tip)
+    assert limit(rough, ~tip) == limit(vectors, ~tip)
 
 
 TARGET = Target(tolerance=0.05, reach=25, budget=400, aim=0.05)

@@ -20,7 +20,7 @@ _ROUGH_RANK = 48  # before there is a posterior to choose one by
 # Compression may take this much of the allowed error in chi-square, and this rms fraction of the
 # vector. Both are then small beside the errors of the fit.
 _COMPRESSION_SHARE, _MOST_LEFT_OUT = 0.04, 5e-4
-# Compression serves the region that matters. A remote result that it misses by more than this
+# Compression serves the region that matters. A far result that it misses by more than this
 # rms fraction, and by more than three times the usual, vouches for nothing.
 _LARGEST_SOUND_MISS = 1e-3
 # Results set the trend and the kernel if they are within this many radii of the region, or among
@@ -45,11 +45,12 @@ class Fit:
     kernel: Kernel
     x: Array  # points by coordinates
     vectors: Array  # points by entries
+    far: Array  # which of the points lie well out of reach
 
     def trust(self, region: Array) -> Trust:
         """Where it is as certain as at the coordinates `region`, which have been checked."""
         miss = np.array([self.surrogate.emulator.miss(*pair) for pair in zip(self.x, self.vectors)])
-        sound = miss <= max(_LARGEST_SOUND_MISS, 3 * np.median(miss))
+        sound = ~self.far | (miss <= max(_LARGEST_SOUND_MISS, 3 * np.median(miss)))
         return Trust.of_region(self.kernel, self.x, sound, region)
 
 
@@ -97,7 +98,8 @@ class Fitter:
             return problem.approximate(Surrogate(emulator.truncated(rank), failures), probes)
 
         rank = _lowest_rank(emulator, ln_posterior, target) if explored else _ROUGH_RANK
-        return Fit(Surrogate(emulator.truncated(rank), failures), kernel, x[used], vectors[used])
+        surrogate = Surrogate(emulator.truncated(rank), failures)
+        return Fit(surrogate, kernel, x[used], vectors[used], far[used])
 
     def _far(self, results: Sequence[Exact], remoteness: Array, target: Target) -> Array:
         """Which results lie well out of reach. Of earlier ones only the coordinates can tell."""
