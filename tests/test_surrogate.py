@@ -128,6 +128,8 @@ class Spectrum(Box):
 def trained_on(problem, known=()):
     trained = train(problem, TARGET, known, lambda *_: None)
     assert np.sqrt(np.mean(problem.errors(trained.surrogate, trained.draws) ** 2)) < 0.05
+    rise = 2 * (trained.best - problem.approximate(trained.surrogate, trained.region))
+    assert np.all(problem.errors(trained.surrogate, trained.region) < 2 * TARGET.allowed(rise))
     return trained
 
 
@@ -141,13 +143,14 @@ def test_enough_earlier_results_are_only_checked():
     problem = Spectrum()
     first = trained_on(problem)
     again = trained_on(problem, list(problem.results))
-    assert 6 + again.n_checked <= again.runs <= 14 < first.runs / 2
+    assert 0 < again.n_checked <= again.runs < first.runs / 4
 
 
 def test_earlier_results_from_elsewhere_are_not_enough():
     problem = Spectrum()
     corner = np.random.default_rng(0).uniform(-1, -0.8, (60, 1, 3))
-    assert trained_on(problem, problem.exact(corner)).runs > 14
+    trained = trained_on(problem, problem.exact(corner))
+    assert trained.runs >= 6 + trained.n_checked
 
 
 def test_a_far_result_beyond_a_kink_does_not_spoil_the_fit():
