@@ -148,6 +148,13 @@ def test_resuming_keeps_a_finished_run_and_lengthens_it_when_asked():
     assert not [*Path("chains").glob("*.logZ"), *Path("chains").glob("*.npz")]
 
 
+def test_a_seeded_chain_does_not_repeat_itself_when_resumed():
+    for rows in (1500, 1800, 2100):
+        options = {"seed": 1, "search_prior": True, "max_samples": rows, "effective_samples": 500}
+        run(BANANA | {"sampler": {SAMPLER: options | {"Rminus1_stop": 0}}}, debug=40, resume=True)
+    assert len(np.unique(np.loadtxt("chains/b.1.txt")[:, 2:4], axis=0)) == 2100
+
+
 def test_killed_and_resumed_on_two_ranks(monkeypatch):
     yaml_dump_file("run.yaml", BANANA | {"sampler": {SAMPLER: {"effective_samples": 8000}}})
     monkeypatch.delenv("COBAYA_NOMPI")

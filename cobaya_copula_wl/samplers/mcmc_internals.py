@@ -26,6 +26,10 @@ class OpenMCMC(MCMC):
         if self.output.is_resuming():
             drop_unfinished_line(Path(self.output.prepare_collection(name=str(mpi.rank() + 1))[0]))
         super().initialize()
+        if self.n():
+            # With a `seed`, a resumed chain would make the same independent draws again.
+            entropy = [self.random_state.integers(2**63), self.n()]
+            self.random_state.bit_generator.state = np.random.PCG64(entropy).state
         self.standard_step = self.get_new_sample
         self.get_new_sample = self.step
         self._standard_thinning = self.current_point.output_thin
