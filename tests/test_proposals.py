@@ -6,6 +6,7 @@ from scipy import integrate, stats
 
 from cobaya_copula_wl.proposals.blend import Blend, Samples
 from cobaya_copula_wl.proposals.learnt import Proposal
+from cobaya_copula_wl.proposals.scores import Scores
 from cobaya_copula_wl.proposals.tempering import Stage, anneal
 
 FREE = [-np.inf, np.inf]
@@ -57,6 +58,21 @@ def test_steps_leave_the_density_as_it_is(bent, length):
         here = bent.near(here.straight, np.full(100_000, length), rng)
     assert (here.points != start.points).any(axis=1).mean() > 0.99
     assert stats.ks_2samp(here.ln_density, bent.draw(rng, 100_000).ln_density).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    ("decades", "sign", "bounds"),
+    [
+        ((-25, 0), 1, [1e-25, 1]),
+        ((-25, 0), -1, [-1, -1e-25]),
+        ((-27, -25), 1, [1e-30, 1e-10]),
+        ((-12, -11), 1, [-1e10, 1e10]),
+    ],
+)
+def test_no_precision_is_lost_in_a_range_of_many_decades(decades, sign, bounds):
+    points = sign * 10 ** np.random.default_rng(5).uniform(*decades, (1000, 1))
+    scores = Scores.fit(points, np.array([bounds]))
+    np.testing.assert_allclose(scores.backward(scores.forward(points)[0])[0], points, rtol=1e-9)
 
 
 def test_a_thin_banana_is_learnt_to_a_few_per_cent():

@@ -5,13 +5,16 @@ edge is a Gaussian tail.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..arrays import Array
 
-_EDGE = 1e-15  # a point on a bound counts as this far inside, as a fraction of the range
+_TINY = np.finfo(float).tiny  # a point on a bound counts as this far inside
+# A bound further than this many standard deviations is ignored: it would only cost precision.
+_FAR = 1e4
 _LN_SQRT_2PI = 0.5 * np.log(2 * np.pi)
 _ARCS = 12  # a periodic range is cut in the middle of the emptiest of this many arcs
 # In the scale of a parameter that no sample has moved, relative to its value.
@@ -24,7 +27,7 @@ class Scores:
 
     boxed: Array  # the indices of the parameters with two bounds,
     low: Array  # their lower bounds,
-    width: Array  # their ranges,
+    high: Array  # their upper bounds,
     turn: Array  # and the fraction of the range by which a periodic one is rotated
     walled: Array  # the indices of those with one bound,
     wall: Array  # that bound,
@@ -37,7 +40,8 @@ class Scores:
         """`bounds` is parameters by (low, high), and `periodic` is true for those that wrap."""
         d = len(bounds)
         low, high = bounds.T
-        finite = np.isfinite(bounds)
+        reach = _FAR * points.std(axis=0)
+        finite = (np.abs(bounds.T - points.mean(axis=0)) < reach).T
         boxed = np.flatnonzero(finite.all(axis=1))
         walled = np.flatnonzero(finite.sum(axis=1) == 1)
         turn = np.zeros(d)
@@ -46,7 +50,7 @@ class Scores:
         unscaled = cls(
             boxed,
             low[boxed],
-            (high - low)[boxed],
+            high[boxed],
             turn[boxed],
             walled,
             np.where(finite[:, 0], low, high)[walled],
@@ -59,23 +63,36 @@ class Scores:
         scale = raw.std(axis=0) + _LEAST_SPREAD * np.where(centre == 0, 1, np.abs(centre))
         return replace(unscaled, centre=centre, scale=scale)
 
+    @cached_property
+    def width(self) -> Array:
+        return self.high - self.low
+
     def forward(self, points: Array) -> tuple[Array, Array]:
         """The scores, and ln |d scores / d points| for each."""
         raw = points.astype(float)
-        fractions = (points[:, self.boxed] - self.low) / self.width + self.turn
-        fractions -= fractions > 1
-        raw[:, self.boxed] = ndtri(fractions.clip(_EDGE, 1 - _EDGE))
+        # From the nearer bound, since a log-uniform prior has samples very close to one.
+        boxed = points[:, self.boxed]
+        below = (boxed - self.low) / self.width + self.turn
+        below -= below > 1
+        above = np.where(self.turn, 1 - below, (self.high - boxed) / self.width)
+        tails = ndtri(np.maximum(np.minimum(below, above), _TINY))
+        raw[:, self.boxed] = np.copysign(tails, below - above)
         if len(self.walled):
             distances = self.side * (points[:, self.walled] - self.wall)
-            raw[:, self.walled] = np.log(np.maximum(distances, np.finfo(float).tiny))
+            raw[:, self.walled] = np.log(np.maximum(distances, _TINY))
         return (raw - self.centre) / self.scale, self._ln_jacobian(raw)
 
     def backward(self, scores: Array) -> tuple[Array, Array]:
         """The points, and the same Jacobian as `forward` gives."""
         points = scores * self.scale + self.centre
         ln_jacobian = self._ln_jacobian(points)
-        fractions = ndtr(points[:, self.boxed]) - self.turn
-        points[:, self.boxed] = self.low + self.width * (fractions + (fractions < 0))
+        boxed = points[:, self.boxed]
+        below = ndtr(boxed) - self.turn
+        points[:, self.boxed] = np.where(
+            (boxed > 0) & (self.turn == 0),
+            self.high - self.width * ndtr(-boxed),
+            self.low + self.width * (below + (below < 0)),
+        )
         if len(self.walled):
             with np.errstate(over="ignore"):
                 points[:, self.walled] = self.wall + self.side * np.exp(points[:, self.walled])
