@@ -113,7 +113,7 @@ def measure(name, args):
         stock = seconds_per_point(exact, rows[names].to_numpy().clip(*exact.prior.bounds().T))
     samples = chain_samples(folder / "chain", to_getdist=True)
     effective = min(samples.getEffectiveSamples(samples.index[x]) for x in names)
-    trials = int(re.search(r"from (\d+) trial points", log)[1])
+    trials = int(re.search(r"took (\d+) trial points", log)[1])
     checked = verify(folder / "chain", args.samples)
     worst, shift = max(checked.shifts.items(), key=lambda entry: abs(entry[1].sigma))
     evidence = yaml_load_file(str(folder / "chain.logZ"))

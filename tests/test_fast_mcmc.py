@@ -56,10 +56,10 @@ def test_the_samples_and_the_evidence_are_right(name, search):
 
 
 def test_learning_ends_inside_the_burn_in_and_pays(monkeypatch):
-    lessons, adopt = [], FastMCMC._adopt
-    monkeypatch.setattr(FastMCMC, "_adopt", lambda s, x: lessons.append(s.n()) or adopt(s, x))
+    fits, adopt = [], FastMCMC._adopt
+    monkeypatch.setattr(FastMCMC, "_adopt", lambda s, x: fits.append(s.n()) or adopt(s, x))
     sampler = sample(TARGETS["banana"], search_prior=False)
-    assert 0 < lessons[-1] <= 0.3 * sampler.n()
+    assert 0 < fits[-1] <= 0.3 * sampler.n()
     assert sampler.n_steps_raw < 20 * 2000  # `mcmc` takes over a hundred for each
 
 
@@ -191,8 +191,9 @@ def test_the_error_of_the_evidence_is_its_scatter():
 
 def test_effective_samples_of_known_series():
     noise = np.random.default_rng(0).standard_normal(40_000)
-    columns = [noise, signal.lfilter([1], [1, -0.8], noise), np.sort(noise), np.full(40_000, 0.3)]
-    counts = effective_samples(np.transpose(columns), np.ones(40_000))
-    assert counts[:2] == pytest.approx([40_000, 40_000 * 0.2 / 1.8], rel=0.12)
-    assert counts[2] < 10
-    assert counts[3] == np.inf
+    slow, fixed = signal.lfilter([1], [1, -0.8], noise), np.full(40_000, 0.3)
+    sampled, derived = [1e9 + noise, np.sort(noise), fixed], [1e200 * slow, fixed + 1e-12 * slow]
+    counts = effective_samples(np.transpose(sampled + derived), np.ones(40_000), 3)
+    assert counts[[0, 3]] == pytest.approx([40_000, 40_000 * 0.2 / 1.8], rel=0.12)
+    assert counts[1] < 10
+    assert counts[[2, 4]].tolist() == [1, np.inf]

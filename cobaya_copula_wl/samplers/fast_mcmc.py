@@ -19,21 +19,16 @@ from ..likelihoods.base import ending_the_run
 from ..models import fast_camb
 from ..progress import progress_bar
 from ..proposals.blend import Samples, widened
+from .adaptation import Adaptation
 from .effective import effective_samples
 from .evidence import NoEvidence, bridge, prior_mass
-from .lesson import Lesson
 from .mcmc_internals import OpenMCMC
 from .moves import FIRST_SHARES, INDEPENDENT, STANDARD, Moves, Record, step_shares
+from .schedule import Progress
 from .search import is_cheap, search
 
 _LEARNT, _LOG_Z = "learnt.npz", "logZ"
-# Learning ends at this share of the run. A better proposal shortens the run, and the learning
-# must still fall inside the burn-in.
-_LEARNING = 0.2
-_RELEARN = 1.9  # times the rows of the last lesson: that is every second check
-_FEWEST_EACH = 2  # effective samples for each parameter, and as many again, for a first lesson
-# From one check to the next the chain grows by a factor between these, and aims 2% past its end.
-_LEAST_GROWTH, _MOST_GROWTH, _OVERSHOOT = 1.03, 1.4, 1.02
+_FEWEST_EACH = 2  # effective samples for each parameter, and as many again, for a first fit
 _FEWEST_FOR_EVIDENCE = 100  # effective samples: with fewer, the blocks of its error are too short
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
 
@@ -68,14 +63,19 @@ class FastMCMC(OpenMCMC):
         if not self.converged and self.output and mpi.is_main_process():
             file_of(self.output, _LOG_Z).unlink(missing_ok=True)
         # A chain has nothing to teach until it is as long as the first draws.
-        wait = int(self._first.effective / mpi.size()) if self._first and not self.n() else 0
+        wait = (
+            int(self._first_draws.effective / mpi.size())
+            if self._first_draws and not self.n()
+            else 0
+        )
         self._next_check = self.n() + max(wait, self.learn_every.value)
         with progress_bar("Sampling", initial=self.n(), bar_format=_BAR) as self._bar:
             super().run()
         self._save()
-        self.effective_samples_reached = mpi.share(effective_samples(*self._kept()[:2]).min())
+        counts = effective_samples(*self._kept()[:2], self.model.prior.d())
+        self.effective_samples_reached = mpi.share(counts.min())
         self.mpi_info(
-            "The chain has %.0f effective samples. This run made it from %d trial points.",
+            "The chain has %.0f effective samples. Learning and sampling took %d trial points.",
             self.effective_samples_reached,
             sum(mpi.allgather(self._trials)),
         )
@@ -123,7 +123,7 @@ class FastMCMC(OpenMCMC):
         if not self.n():
             point = self.random_state.choice(first.points, p=first.weights / first.weights.sum())
             start.add(point, self.evaluate(point))
-        self._adopt(Lesson(first, None, 0, FIRST_SHARES))
+        self._adopt(Adaptation(first, None, 0, FIRST_SHARES))
 
     def _ln_densities(self, points: Array) -> Array:
         """Of the density that the chain samples. All ranks must call this together."""
@@ -131,17 +131,17 @@ class FastMCMC(OpenMCMC):
         return np.array([x.logpost for x in shared(self.evaluate, points)]) / self.temperature
 
     @property
-    def _first(self) -> Samples | None:
-        return self._moves.lesson.first if self._moves else None
+    def _first_draws(self) -> Samples | None:
+        return self._moves.adaptation.first if self._moves else None
 
     @property
     def _ranges(self) -> tuple[Array, Array]:
         return self.model.prior.bounds(), self.periodic
 
-    def _adopt(self, lesson: Lesson) -> None:
-        self._moves = Moves(lesson, *self._ranges, self.random_state)
+    def _adopt(self, adaptation: Adaptation) -> None:
+        self._moves = Moves(adaptation, *self._ranges, self.random_state)
         self._record, self._pairs = Record(self.model.prior.d()), []
-        standard = lesson.shares[STANDARD]
+        standard = adaptation.shares[STANDARD]
         self.thin_as_standard(standard * self.slow_share > 1 - standard)
 
     def check_ready(self) -> bool:
@@ -152,29 +152,29 @@ class FastMCMC(OpenMCMC):
         self.model.dump_timing()
         rows = sum(mpi.allgather(self.n()))
         kept, weights, ln_p = self._kept()
-        counts = effective_samples(kept, weights)
+        counts = effective_samples(kept, weights, self.model.prior.d())
         worst = self._names[counts.argmin()]
         self.mpi_info(
             "Effective samples: %.0f of %d, for %s.", counts.min(), self.effective_samples, worst
         )
-        # The share of the run that is done, by each rule for stopping.
-        last_lesson = self._moves.lesson.rows if self._moves else 0
-        done = counts.min() / max(self.effective_samples, 1)
-        done = min(done, BURN_IN * rows / max(last_lesson, 1))
-        self._check_r_minus_1(may_stop=done >= 1)
-        done = min(done, self.Rminus1_stop / self.Rminus1_last)
-        done = max(done, rows / mpi.size() / self.max_samples, 1e-6)
+        progress = Progress(
+            rows,
+            self._moves.adaptation.rows if self._moves else 0,
+            counts.min() / max(self.effective_samples, 1),
+            rows / mpi.size() / self.max_samples,
+        )
+        self._check_r_minus_1(progress.may_stop)
+        progress = progress._replace(share_of_r_minus_1=self.Rminus1_stop / self.Rminus1_last)
 
-        self.learn_proposal = self._learns and done < _LEARNING
+        self.learn_proposal = self._learns and progress.is_learning  # Cobaya's covariance too
         d = self.model.prior.d()
         effective = float(np.median(counts[:d]))
         ready = self._moves or effective >= _FEWEST_EACH * (d + 1)
-        if self.learn_proposal and ready and rows >= _RELEARN * last_lesson:
+        if self.learn_proposal and ready and progress.has_doubled:
             self._learn(Samples(kept[:, :d], weights, ln_p, effective), rows)
         self._save()
-        growth = np.clip(_OVERSHOOT / done, _LEAST_GROWTH, _MOST_GROWTH)
-        self._next_check = max(int(growth * self.n()), self.n() + self.learn_every.value)
-        self._bar.total = max(self._next_check, int(self.n() / done))
+        self._next_check = max(int(progress.growth * self.n()), self.n() + self.learn_every.value)
+        self._bar.total = max(self._next_check, int(self.n() / progress.done))
         self._bar.set_postfix_str(f"{counts.min():.0f} effective samples", refresh=False)
 
     def _check_r_minus_1(self, may_stop: bool) -> None:
@@ -198,9 +198,9 @@ class FastMCMC(OpenMCMC):
 
     def _learn(self, chain: Samples, rows: int) -> None:
         # With first draws the model is cheap, and its blocks differ little in speed.
-        cost = 1.0 if self._first else self.slow_share
+        cost = 1.0 if self._first_draws else self.slow_share
         shares = step_shares(mpi.allgather(self._record), chain.points.var(axis=0), cost)
-        self._adopt(Lesson(self._first, chain, rows, shares))
+        self._adopt(Adaptation(self._first_draws, chain, rows, shares))
         self.mpi_info(
             "Learnt a new proposal. It makes %.0f%% of the steps.", 100 - 100 * shares[STANDARD]
         )
@@ -211,7 +211,7 @@ class FastMCMC(OpenMCMC):
     def _save(self) -> None:
         pairs = self._all_pairs()
         if self._moves and self.output and mpi.is_main_process():
-            arrays = self._moves.lesson.to_arrays() | {"pairs": pairs}
+            arrays = self._moves.adaptation.to_arrays() | {"pairs": pairs}
             cache.write(file_of(self.output, _LEARNT), arrays)
 
     def _restore(self) -> bool:
@@ -219,7 +219,7 @@ class FastMCMC(OpenMCMC):
         reads = self.output.is_resuming() and mpi.is_main_process()
         if not (arrays := mpi.share(cache.load(file_of(self.output, _LEARNT)) if reads else None)):
             return False
-        self._adopt(Lesson.from_arrays(arrays))
+        self._adopt(Adaptation.from_arrays(arrays))
         self._pairs = list(map(tuple, np.array_split(arrays["pairs"], mpi.size())[mpi.rank()]))
         return True
 
@@ -231,7 +231,7 @@ class FastMCMC(OpenMCMC):
             except NoEvidence as reason:
                 self.log.warning("There is no ln Z, since %s.", reason)
             else:
-                self.log.info("ln Z = %.3f +- %.3f", self.logZ, self.logZstd)
+                self.log.info("ln Z = %.3f +- %.3f, for the modes found.", self.logZ, self.logZstd)
                 if self.output:
                     with replacing(file_of(self.output, _LOG_Z)) as path:
                         path.write_text(yaml.safe_dump(self._evidence_entries()), encoding="utf-8")
@@ -245,8 +245,8 @@ class FastMCMC(OpenMCMC):
         total, mass = bridge(pairs), prior_mass(self.model, np.random.default_rng(len(pairs)))
         if self.model.prior.external:
             self.log.info("For ln Z the prior is normalised. Its ln integral was %.3f.", mass.value)
-        if not self._first:
-            self.log.info("The prior was not searched, so ln Z is of the modes that the chain saw.")
+        if not self._first_draws:
+            self.log.info("The prior was not searched, so a separate mode would be missing.")
         return total.value - mass.value, float(np.hypot(total.error, mass.error))
 
     def _evidence_entries(self) -> dict[str, float]:

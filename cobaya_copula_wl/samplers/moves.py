@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..proposals.blend import Blend
 from ..proposals.lengths import LENGTHS, Tally
-from .lesson import Lesson
+from .adaptation import Adaptation
 
 INDEPENDENT, STANDARD = 0, len(LENGTHS)
 """Kinds of step. Those before `STANDARD`, which is Cobaya's own, are the indices of `LENGTHS`."""
@@ -59,14 +59,16 @@ def step_shares(records: list[Record], variances: Array, standard_cost: float) -
 
 
 class Moves:
-    """The steps of one `Lesson`. Their kinds are drawn with no regard to where the chain is."""
+    """The steps of one `Adaptation`. Their kinds are drawn with no regard to where the chain is."""
 
     def __init__(
-        self, lesson: Lesson, bounds: Array, periodic: Array, rng: np.random.Generator
+        self, adaptation: Adaptation, bounds: Array, periodic: Array, rng: np.random.Generator
     ) -> None:
-        self.lesson, self._rng = lesson, rng
-        self._blend = Blend.fit(lesson.samples, bounds, periodic)
-        self.kinds = _batched(lambda: rng.choice(STANDARD + 1, _BATCH, p=lesson.shares).tolist())
+        self.adaptation, self._rng = adaptation, rng
+        self._blend = Blend.fit(adaptation.samples, bounds, periodic)
+        self.kinds = _batched(
+            lambda: rng.choice(STANDARD + 1, _BATCH, p=adaptation.shares).tolist()
+        )
         self._draws = _batched(self._drawn)
         self._known: list[tuple[Array, float]] = []  # the last two points, and their ln q
 

@@ -23,7 +23,15 @@ from .comparison import Comparison, compare_likelihoods
 from .variants import VARIANTS, with_density
 
 LABELS = {"gaussian": "Gaussian", "copula": "Copula", "sato2010": "Copula, paper's convention"}
-_CHAIN_FILES = ("[0-9]*.txt", "input.yaml", "checkpoint", "covmat", "progress", "logZ")
+_CHAIN_FILES = (
+    "[0-9]*.txt",
+    "input.yaml",
+    "checkpoint",
+    "covmat",
+    "progress",
+    "logZ",
+    "learnt.npz",
+)
 _log = logging.getLogger(__name__)
 
 

@@ -12,7 +12,7 @@ _PARTS = ("points", "weights", "ln_p", "effective")  # of `Samples`
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Adaptation:
     """It holds samples and not the fit to them, so a later release can fit them in its own way."""
 
     first: Samples | None  # from training, or from a search of the prior
@@ -37,7 +37,7 @@ class Lesson:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Lesson":
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Adaptation":
         def samples(source: str) -> Samples | None:
             if f"{source}.points" not in arrays:
                 return None
