@@ -12,6 +12,11 @@ from .failures import Failures
 from .trust import Trust
 
 FARTHEST = 2500.0  # in chi-square: beyond it the exact function tells little, and may crash
+_WORST_OVER_RMS = 3  # the worst of some dozens of normal errors
+_SHARE_OF_RISE = 1 / 70  # an error of this share of the chi-square moves a limit by 0.7%
+# Past the reach, a point only has to stay out of it. The error may be a share of the excess that
+# starts small, and grows with each further reach.
+_SHARE_BEYOND, _SHARE_EACH_REACH, _MOST_SHARE = 1 / 3, 1 / 12, 2
 _FINEST_DERIVED = 0.02  # in sigma: no chain is long enough to show a smaller shift
 _NOISE_OF_DERIVED = 5e-4  # a fraction: CAMB's sigma8 has steps of 3e-4
 _CONSTANT = 1e-30  # a derived parameter that is always below this is zero
@@ -67,11 +72,8 @@ class Target(NamedTuple):
     def allowed(self, rise: Array) -> Array:
         """The error allowed at one point, `rise` above the best in chi-square."""
         beyond = np.maximum(rise - self.reach, 0)
-        return (
-            3 * self.tolerance
-            + rise / 70
-            + beyond * np.minimum(1 / 3 + beyond / self.reach / 12, 2)
-        )
+        share = np.minimum(_SHARE_BEYOND + _SHARE_EACH_REACH * beyond / self.reach, _MOST_SHARE)
+        return _WORST_OVER_RMS * self.tolerance + _SHARE_OF_RISE * rise + share * beyond
 
 
 def spread_of(derived: Array) -> Array:
