@@ -8,6 +8,10 @@ import numpy as np
 from ..arrays import Array
 from .process import trend_terms
 
+# A point is in doubt unless it is this many times further from a failure than from a success, and
+# this far, in widths of the region, on the safe side of the last success before the failures.
+_SAFE_RATIO, _SAFE_DISTANCE = 2.0, 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Failures:
@@ -35,7 +39,7 @@ class Failures:
         ][1:]
         normal /= np.linalg.norm(normal) + 1e-300
         first, heights = (self.failed @ normal).min(), self.worked @ normal
-        return normal, np.max(heights[heights < first], initial=-np.inf) - 0.5
+        return normal, np.max(heights[heights < first], initial=-np.inf) - _SAFE_DISTANCE
 
     def likely(self, coordinates: Array | list[float]) -> bool:
         """A best guess, for exploring."""
@@ -46,4 +50,10 @@ class Failures:
         if not self:
             return False
         x, (normal, clear) = coordinates / self.scale, self._wall
-        return bool(x @ normal > clear or self._distance_ratio(x) < 2)
+        return bool(x @ normal > clear or self._distance_ratio(x) < _SAFE_RATIO)
+
+    def risk(self, coordinates: Array) -> float:
+        """How near to a failure a point is, up to 1, if it is not in doubt. Otherwise 0."""
+        if not self or self.doubtful(coordinates):
+            return 0.0
+        return _SAFE_RATIO / self._distance_ratio(coordinates / self.scale)

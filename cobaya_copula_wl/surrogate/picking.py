@@ -9,7 +9,6 @@ from .explorer import Explorer
 from .process import Uncertainty
 from .task import FARTHEST, Problem, Surrogate, Target
 
-_TIP_EVERY = 3  # of a batch: the rest go to the bulk of the region, and to what lies beyond
 # The tips of the region hold about 1e-4 of the posterior, so twice the usual error does no harm.
 # But in one or two dimensions a profile or a contour shows them.
 _SLACK_AT_TIPS = 2.0
@@ -49,7 +48,12 @@ def pick(
     # `Trust` will cover whatever is as certain as the least certain of these, so test those.
     in_region = explorer.is_in_region(candidates.rise).astype(float)
     doubt = doubt.at(candidates.coordinates)
-    chosen = [doubt.choose(weights if i % _TIP_EVERY else in_region) for i in range(count)]
+    turns = [in_region, weights, weights]
+    if failures := surrogate.failures:  # test too where the function is only just taken to work
+        risks = in_region * [failures.risk(x) for x in candidates.coordinates]
+        if risks.any():
+            turns = [in_region, risks**2, weights, risks**2]
+    chosen = [doubt.choose(turns[i % len(turns)]) for i in range(count)]
     centres = candidates.points[chosen]
     if not problem.variants:
         return [Pick(centre[None], slack[i]) for centre, i in zip(centres, chosen)]

@@ -25,7 +25,7 @@ _PATIENCE = 70  # runs, before `Target.aim` is given up: twice what it usually t
 _RUNS_EACH = 4
 _GROWTH = 1 / 8  # in a long training a round adds at least this share, to keep the fits few
 # If the less certain half of a round errs by under this share of what is allowed, the other half
-# is not run.
+# is not run. But small errors say nothing of where the function fails.
 _CLEAR_PASS = 0.3
 # A round usually cuts the worst error by ten. A pass straight after a round that erred by more than
 # this many times what is allowed may be luck, and must be repeated.
@@ -114,7 +114,7 @@ class _Trainer:
             errors = self._measure([points for points, _ in batch])
             slack = np.concatenate([np.full(len(points), slack) for points, slack in batch])
             worst = max(worst, np.max(errors.ratio / slack))
-            if worst < _CLEAR_PASS:
+            if worst < _CLEAR_PASS and not surrogate.failures:
                 break
         return worst
 
