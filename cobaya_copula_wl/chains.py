@@ -40,6 +40,11 @@ def chain_input(chain: str | Path) -> Info:
     return of_chain(OutputReadOnly(prefix).get_updated_info(), prefix)
 
 
+def chain_sampler(chain: str | Path) -> str:
+    """The name of the sampler that made a chain."""
+    return _history(chain_prefix(chain))[0]
+
+
 def chain_samples(chain: str | Path, to_getdist: bool = False, announce: bool = True) -> Any:
     """All ranks' samples of the posterior, as one `DataFrame` or GetDist `MCSamples`.
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy_models
+from cobaya import run
 from helpers import COPULA, GAUSSIAN, amplitude_input
 
 from cobaya_copula_wl import (
@@ -95,6 +96,12 @@ def test_a_comparison_killed_while_it_writes_resumes(monkeypatch):
     assert "wl_m" in Path("summary.txt").read_text()
 
 
+def test_chains_of_mcmc_are_not_resumed():
+    run(quick_input() | {"output": "out/gaussian", "debug": 40})
+    with pytest.raises(InputError, match=r"out holds chains of `mcmc`.*--force"):
+        compare(quick_input(), "out", **QUICK)
+
+
 def test_only_gaussian_priors_and_another_sampler(caplog, monkeypatch):
     monkeypatch.setattr(comparison, "_DEFAULT_MCMC", quick_input()["sampler"]["mcmc"])
     built, build = [], compare_module.build_model
@@ -107,8 +114,8 @@ def test_only_gaussian_priors_and_another_sampler(caplog, monkeypatch):
         result = compare(info, "out", names=["wl_m"], **QUICK | {"mocks": 10})
     assert "not the input's `polychord`" in caplog.text
     # The prior is far narrower than the likelihood, so it is the posterior under either density.
-    for run in result.runs.values():
-        assert run.parameters["wl_m"].sigma == pytest.approx(1e-4, rel=0.25)
+    for one in result.runs.values():
+        assert one.parameters["wl_m"].sigma == pytest.approx(1e-4, rel=0.25)
     # One model shows the statistics and computes nothing. Each density then has one.
     assert (result.matters, result.runs["copula"].mocks_fitted, len(built)) == (False, 10, 3)
     assert json.loads(Path("out/summary.json").read_text())["matters"] is False
@@ -146,9 +153,9 @@ def test_a_subclass_keeps_what_it_overrides_under_both_densities(name, block, mo
     result = compare(info, "out", **QUICK | {"workers": None})
     gaussian, copula = plain_best_fits()
     assert abs(gaussian - copula) > 1e-4  # so that the wrong density would show
-    best = [gain * (1 + run.best_fit["wl_m"]) - 1 for run in result.runs.values()]
+    best = [gain * (1 + one.best_fit["wl_m"]) - 1 for one in result.runs.values()]
     assert best == pytest.approx([gaussian, copula], abs=3e-5)
     monkeypatch.setattr(variants, "_made", {})  # as in a new process
-    for run, kind in zip(result.runs.values(), (GaussianLikelihood, CopulaLikelihood)):
-        assert issubclass(chain_input(run.chain)["likelihood"][name]["external"], kind)
+    for one, kind in zip(result.runs.values(), (GaussianLikelihood, CopulaLikelihood)):
+        assert issubclass(chain_input(one.chain)["likelihood"][name]["external"], kind)
     assert len(plot(["out/gaussian", "out/copula"]).axes[0].lines) == 2

@@ -11,7 +11,7 @@ from cobaya.log import NoLogging
 
 from .. import plots, settings
 from ..atomic import refuse_overwrite, replacing
-from ..chains import varies
+from ..chains import chain_sampler, varies
 from ..errors import InputError, blaming
 from ..inference.minimise.objective import Objective
 from ..likelihoods.lensing import LensingLikelihood
@@ -138,6 +138,12 @@ def check_folder(folder: Path, contours: Path, force: bool) -> None:
                 f"and go on, move away {', '.join(p.name for p in reports if p.exists())}. "
                 "--force deletes the chains too."
             )
+        for variant in begun:
+            if chain_sampler(folder / variant) == "mcmc":
+                raise InputError(
+                    f"{folder} holds chains of `mcmc`, which FastMCMC cannot go on with. Name "
+                    "another folder, or replace them with --force."
+                )
     strays = [
         path
         for variant in VARIANTS.keys() - begun
