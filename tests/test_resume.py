@@ -298,3 +298,12 @@ def test_records_of_the_first_release_with_an_old_module_and_an_empty_prefix():
         path.write_text(text.replace("    prefix:", f"    {old}\n    prefix:"))
     assert old in Path("chains/a.updated.yaml").read_text()
     assert "No mean moves" in command("copula-wl", "verify", "chains/a", "--samples", 10).stdout
+
+
+def test_a_chain_of_0_3_0_goes_on_with_its_own_surrogate(caplog):
+    shutil.copytree(Path(__file__).parent / "released" / "0.3.0", ".", dirs_exist_ok=True)
+    before = Path("chains/mine.surrogate.npz").read_bytes()
+    run("run.yaml", resume=True, override={"sampler": {"mcmc": {"max_samples": 60}}})
+    assert "Using the surrogate of the chain" in caplog.text
+    assert len(np.loadtxt("chains/mine.1.txt")) == 60
+    assert Path("chains/mine.surrogate.npz").read_bytes() == before

@@ -112,3 +112,6 @@ def test_only_results_that_are_the_same_are_borrowed(variant, borrows, baseline,
     problem = problem_of(analysis(baseline[0], **variant))
     borrow_results(problem)
     assert bool(result_names(problem.folder)) == borrows
+    problem.camb_gives = lambda *_: False  # as it may, since they are only nearly the same
+    problem.discard_stale_results()
+    assert bool(result_names(problem.folder)) == borrows

@@ -6,6 +6,7 @@ One of them is first computed afresh, as it is now asked for, and must come out 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,8 @@ Record = Mapping[str, Array]
 # An rms fraction, as large as the steps in CAMB's own results. HMcode's P(k) moves by 1e-4 as
 # k_max goes from 25 to 5/Mpc, and by 1e-5 as it goes to 10/Mpc.
 _ALIKE = 3e-4
+# The one-loop terms feel the slope at k_max more, but are at most a tenth of a lensing signal.
+_LOOPS_ALIKE = 3e-3
 _FEWEST = 8  # results that are worth the run that tests them
 _ROOM = 0.9  # nodes that are kept stay this far below the two new ones, or a spline would ring
 _LINEAR, _LOOPS = Product(LINEAR, ()).name, Product.of_one_loop().name
@@ -64,16 +67,24 @@ def _borrow(problem: CambProblem, folder: Path, held: Layout, names: list[str]) 
     distance = np.abs(values - np.median(values, axis=0)) / (values.std(axis=0) + 1e-300)
     typical = usable[distance.sum(axis=1).argmin()]
     fresh = camb.run_camb(inputs_of(typical), asked)
-    now = asked.vector(fresh) if fresh else None
-    then = asked.vector(_cut_down(typical, held, asked, fresh)) if fresh else None
-    if now is None or then is None or not asked.agree(now, then, _ALIKE):
+    if not fresh or not _alike(asked, fresh, _cut_down(typical, held, asked, fresh)):
         camb.mpi_info("CAMB's results for other requests are not used, since they differ.")
         return
     for name, record in records.items():
         works = any(record is x for x in usable)
         new = _cut_down(record, held, asked, fresh) if works else {}
-        cache.save(problem.folder / name, new | {key: record[key] for key in ("names", "values")})
+        new |= {key: record[key] for key in ("names", "values")}
+        cache.save(problem.folder / name, new | {"borrowed": True})
     camb.mpi_info("Taking over %d results that CAMB gave for other requests.", len(usable))
+
+
+def _alike(layout: Layout, fresh: Record, borrowed: Record) -> bool:
+    loopless = tuple(product for product in layout.products if product.kind != ONE_LOOP)
+    for part, within in ((replace(layout, products=loopless), _ALIKE), (layout, _LOOPS_ALIKE)):
+        now, then = part.vector(fresh), part.vector(borrowed)
+        if now is None or then is None or not part.agree(now, then, within):
+            return False
+    return True
 
 
 def _cut_down(record: Record, held: Layout, asked: Layout, like: Record) -> dict[str, Array]:

@@ -109,9 +109,7 @@ def _fault(problem: CambProblem, stored: Stored, target: Target) -> str:
     same = stored.posterior.is_that_of(problem.model) and _same(
         problem.far_priors, stored.far_priors
     )
-    if not mpi.share(same) or not _same(
-        problem.far_posteriors(surrogate.surrogate), stored.far_posteriors
-    ):
+    if not mpi.share(same) or not _same(problem.far_posteriors(surrogate), stored.far_posteriors):
         return "the posterior has changed"
     if not problem.camb_gives(problem.inputs(stored.witness), stored.at_witness):
         return "CAMB now gives other results"
@@ -205,7 +203,7 @@ def _to_store(problem: CambProblem, target: Target, trained: Trained) -> Stored:
         trained.trust,
     )
     probes = np.vstack([_some(trained.draws, _PROBES), _some(trained.region, _PROBES)])
-    far = problem.far_priors, problem.far_posteriors(trained.surrogate)
+    far = problem.far_priors, problem.far_posteriors(surrogate)
     problem.camb.answer_with(surrogate.answer, surrogate.layout)
     # With many parameters a chain lies well below the peak. This is as rare as `reach` is in two.
     depth = stats.chi2.isf(np.exp(-target.reach / 2), len(problem.slow))

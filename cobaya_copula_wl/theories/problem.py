@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -184,8 +185,11 @@ class CambProblem:
         """Repeat one earlier result, in case CAMB has changed in a way that no key can see."""
         sample = None
         for name in result_names(self.folder) if mpi.is_main_process() else ():
-            if (result := self.stored([name]).get(name)) and result.vector is not None:
-                sample = inputs_of(self._load(name)), result.vector
+            record = self._load(name)
+            # A borrowed result is only nearly what CAMB gives for these requests.
+            result = None if "borrowed" in record else self._result(record)
+            if result and result.vector is not None:
+                sample = inputs_of(record), result.vector
                 break
         if (sample := mpi.share(sample)) and not self.camb_gives(*sample):
             self.camb.mpi_info("CAMB now gives other results, so its earlier ones are discarded.")
@@ -203,15 +207,14 @@ class CambProblem:
         return row
 
     def approximate(self, surrogate: Surrogate, points: Array, derived: bool = False) -> Array:
-        self._stand_in(surrogate, self.accepted)
+        # With no `trust` it answers for CAMB everywhere.
+        guessing = CambSurrogate(
+            self.camb, self.layout, self.to_coordinates, surrogate, self.accepted
+        )
+        self.camb.answer_with(guessing.answer, self.layout)
         if derived:
             return np.array(shared(self.evaluate, points))
         return shared_ln_posteriors(self.model, points)
-
-    def _stand_in(self, surrogate: Surrogate, accepted: Array | None) -> None:
-        """Let `surrogate` answer for CAMB, without asking where it was checked."""
-        stand_in = CambSurrogate(self.camb, self.layout, self.to_coordinates, surrogate, accepted)
-        self.camb.answer_with(stand_in.answer, self.layout)
 
     @cached_property
     def far_priors(self) -> Array:
@@ -222,13 +225,14 @@ class CambProblem:
         to_input, ln_priors = self.model.parameterization.to_input, self.model.prior.logps_external
         return np.array([sum(ln_priors(to_input(point))) for point in points], dtype=float)
 
-    def far_posteriors(self, surrogate: Surrogate) -> Array:
+    def far_posteriors(self, surrogate: CambSurrogate) -> Array:
         """A surrogate's guess of ln posterior at a few such points.
 
         CAMB is not even asked if it accepts them, so training and loading get the same values.
         """
         points = self.draw(np.random.default_rng(3), _FAR_POSTERIORS)
-        self._stand_in(surrogate, _EVERYWHERE)
+        guessing = replace(surrogate, accepted=_EVERYWHERE, trust=None)
+        self.camb.answer_with(guessing.answer, self.layout)
         return shared_ln_posteriors(self.model, points)
 
     def find_accepted(self, region: Array | None = None) -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .fast_camb import FastCAMB
 
 FORMAT = 3  # raise it when stored results or surrogates would mean something else
+_WITHOUT_SHARES = 2  # that of a chain of 0.2.0 or 0.3.0. Only its `Coordinates` differ.
 _SAME_LN_POSTERIOR = 1e-3  # far above the rounding in which processors differ
 
 
@@ -76,7 +77,7 @@ class Stored:
             arrays |= {f"{kind}.{x.name}": getattr(part, x.name) for x in fields(part)}
         arrays |= {x.name: getattr(self, x.name) for x in fields(self)[2:]}
         return arrays | {
-            "format": FORMAT,
+            "format": FORMAT if own.coordinates.shares else _WITHOUT_SHARES,
             "accepted": np.empty(0) if own.accepted is None else own.accepted,
             "layout": own.layout.to_json(),
             "inputs": own.coordinates.names,
@@ -85,7 +86,7 @@ class Stored:
     @classmethod
     def from_arrays(cls, camb: "FastCAMB", arrays: Mapping[str, Array] | None) -> "Stored | None":
         """None for a file that is missing, damaged or of another format."""
-        if not arrays or arrays.get("format") != FORMAT:
+        if not arrays or arrays.get("format") not in (FORMAT, _WITHOUT_SHARES):
             return None
         plain: dict[str, Any] = {name: x if x.ndim else x.item() for name, x in arrays.items()}
 
@@ -95,7 +96,7 @@ class Stored:
         surrogate = CambSurrogate(
             camb,
             Layout.from_json(plain["layout"]),
-            Coordinates(camb, plain["inputs"].tolist()),
+            Coordinates(camb, plain["inputs"].tolist(), plain["format"] == FORMAT),
             Surrogate(Emulator.from_arrays(arrays), part(Failures)),
             plain["accepted"] if plain["accepted"].size else None,
             part(Trust),

@@ -32,12 +32,13 @@ class Coordinates:
     share. Those set the shape of P(k), and halve the errors of a fit over a lensing prior.
     """
 
-    def __init__(self, camb: "FastCAMB", names: Sequence[str]) -> None:
-        self.names = list(names)
+    def __init__(self, camb: "FastCAMB", names: Sequence[str], shares: bool = True) -> None:
+        """Without `shares`, each kind of matter is a coordinate by itself."""
+        self.names, self.shares = list(names), shares
         known = [camb.translate_param(name) for name in names]
         self._offsets = [(name, _LOG_OFFSETS.get(own)) for name, own in zip(names, known)]
         self._matter: list[tuple[int, str, float]] = []
-        if {"omch2", "ombh2"} <= set(known):
+        if shares and {"omch2", "ombh2"} <= set(known):
             places = {own: known.index(own) for own in _MATTER if own in known}
             self._matter = [(i, names[i], _MATTER[own]) for own, i in places.items()]
 
