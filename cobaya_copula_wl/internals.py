@@ -26,6 +26,8 @@ from .runs import Run, declared_run
 
 Component = TypeVar("Component", bound=type[CobayaComponent])
 
+_COMPUTING, _LIKELIHOODS = Theory.check_cache_and_compute.__code__, f"{__package__}.likelihoods"
+
 
 def current_run() -> Run:
     """The purpose of the model that is being built at this moment."""
@@ -73,6 +75,14 @@ def calling_sampler(method: Callable[..., Any]) -> Sampler | None:
         frame = frame.f_back
     owner = frame.f_locals.get("self") if frame else None
     return owner if isinstance(owner, Sampler) else None
+
+
+def is_computing_a_likelihood() -> bool:
+    """Whether Cobaya is evaluating a component, or one of our likelihoods is predicting."""
+    for frame in _frames():
+        if frame.f_code is _COMPUTING or frame.f_globals.get("__package__") == _LIKELIHOODS:
+            return True
+    return False
 
 
 def blocks_being_installed() -> list[Mapping[str, Any]] | None:

@@ -68,7 +68,10 @@ def test_likelihoods_cannot_tell():
         ]
 
     exact = products(build(with_plain_camb(copy.deepcopy(info)), stop_at_error=True))
-    for ours, theirs in zip(products(build(info, stop_at_error=True)), exact):
+    fast = build(info, stop_at_error=True)
+    with fast.theory[FAST].guessing():  # or P(k) would be the real CAMB's
+        learned = products(fast)
+    for ours, theirs in zip(learned, exact):
         assert np.shape(ours) == np.shape(theirs)
         np.testing.assert_allclose(ours, theirs, rtol=2e-3)
 

@@ -61,6 +61,23 @@ def test_evaluate_at_a_far_point():
     assert row["sigma8"] == pytest.approx(true["derived"]["sigma8"], rel=1e-6)
 
 
+@pytest.mark.usefixtures("trained_paper")
+def test_the_power_spectrum_outside_a_likelihood_is_cambs(real_runs):
+    fast, exact = build(quick_paper()), build(with_plain_camb(quick_paper()))
+    point = fast.theory[FAST].draws[0]
+    real_runs.clear()
+    before = fast.logpost(point), fast.likelihood[COPULA].band_powers()
+    assert not real_runs
+    ours = fast.provider.get_Pk_grid()[2], fast.theory[FAST].get_Pk_interpolator().P(0.5, 1.0)
+    assert len(real_runs) == 1
+    exact.logpost(point)
+    np.testing.assert_allclose(ours[0], exact.provider.get_Pk_grid()[2], rtol=1e-6)
+    assert ours[1] == pytest.approx(
+        exact.theory["camb"].get_Pk_interpolator().P(0.5, 1.0), rel=1e-6
+    )
+    np.testing.assert_array_equal(fast.likelihood[COPULA].band_powers(), before[1])
+
+
 def test_both_windows_of_a_prior_are_learnt(real_runs):
     windows = "lambda H0: 0 if 49.5 < H0 < 50.5 or 89.5 < H0 < 90.5 else -np.inf"
     info = background(

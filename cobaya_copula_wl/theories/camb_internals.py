@@ -3,7 +3,8 @@
 This is the one file in `theories` that uses private or undocumented names of Cobaya's CAMB class.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from inspect import signature
 from typing import TYPE_CHECKING, Any
@@ -107,6 +108,21 @@ class OpenCAMB(CAMB):
         plain = super().get_Pk_interpolator(*args, **options)
         # The state holds `plain` for as long as it holds this entry, so the id is no other's.
         return self.current_state.setdefault(("quick", id(plain)), QuickInterpolator.of(plain))
+
+    @contextmanager
+    def real_results(self) -> Iterator[None]:
+        """Inside this block the getters read the real CAMB's results for the present point."""
+        state = self.current_state
+        if "grids" in state and "real" not in state:
+            fast = {name: state["params"][name] for name in self.input_params}
+            if super().calculate(real := {"params": fast}, False, **fast) is False:
+                raise InputError("CAMB fails at the parameters that were last evaluated")
+            state["real"] = real
+        self._current_state = state.get("real", state)
+        try:
+            yield
+        finally:
+            self._current_state = state
 
     def derive(self, name: str) -> None:
         """Compute this derived parameter too, although no one has requested it."""

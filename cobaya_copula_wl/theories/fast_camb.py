@@ -10,7 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from ..arrays import Array
 from ..errors import InputError
-from ..internals import current_run, records_version, resumed_unless_changed
+from ..internals import (
+    current_run,
+    is_computing_a_likelihood,
+    records_version,
+    resumed_unless_changed,
+)
 from ..likelihoods.base import Point, ending_the_run
 from ..models import start_components
 from ..runs import Run
@@ -129,6 +134,22 @@ class FastCAMB(OpenCAMB):
     def precisely(self, point: Point) -> AbstractContextManager[None]:
         """Inside this block the theory at `point` is fit to be shown, as a prediction is."""
         return self._guard.precisely(point) if self._guard else nullcontext()
+
+    def get_Pk_grid(self, *args: Any, **options: Any) -> Any:
+        """As `camb`'s. Outside a likelihood it comes from the real CAMB."""
+        with self._fit_for_the_caller():
+            return super().get_Pk_grid(*args, **options)
+
+    def get_Pk_interpolator(self, *args: Any, **options: Any) -> Any:
+        """As `camb`'s. Outside a likelihood it comes from the real CAMB."""
+        with self._fit_for_the_caller():
+            return super().get_Pk_interpolator(*args, **options)
+
+    def _fit_for_the_caller(self) -> AbstractContextManager[None]:
+        """Training checks P(k) only where the likelihoods feel it. Elsewhere it can be far off."""
+        if not self._guard or self._guard.is_guessing or is_computing_a_likelihood():
+            return nullcontext()
+        return self.real_results()
 
     def doubt(self, point: Point) -> float:
         """The surrogate's uncertainty at these sampled parameters. Up to 1, it is checked there."""

@@ -34,7 +34,7 @@ class Guard:
     def __init__(self, camb: "FastCAMB", posterior: Posterior) -> None:
         self._camb, self._posterior = camb, posterior
         self._model: Model = camb.provider.model
-        self._guessing = self._watching = False
+        self.is_guessing = self._watching = False
         self._asker: Sampler | None = None  # for whom a guess was made in this evaluation
         self._vetted: tuple[Sampler | None, bool] = (None, False)
 
@@ -51,21 +51,30 @@ class Guard:
     @contextmanager
     def guessing(self) -> Iterator[None]:
         """Inside this block the surrogate answers everywhere."""
-        before, self._guessing = self._guessing, True
+        before, self.is_guessing = self.is_guessing, True
         try:
             yield
         finally:
-            self._guessing = before
+            self.is_guessing = before
 
     def precisely(self, point: Point) -> AbstractContextManager[None]:
-        """Inside this block the real CAMB runs, unless the surrogate is very sure at `point`."""
-        # Above 1 it runs anyway.
-        unsure = not self._guessing and _SURE < self._camb.doubt(point) <= 1
-        return self._camb.exactly() if unsure else nullcontext()
+        """Inside this block the real CAMB runs, unless the surrogate's predictions hold at `point`.
+
+        Beyond reach, nuisance parameters may bring out a part of P(k) that training never felt.
+        """
+        if self.is_guessing:
+            return nullcontext()
+        with self.guessing():
+            guess = Model.logposterior(self._model, point, return_derived=False)
+        return self._camb.exactly() if self._is_beyond_reach(guess) else self._unless_sure(point)
+
+    def _unless_sure(self, point: Point) -> AbstractContextManager[None]:
+        # Above 1 the real CAMB runs anyway.
+        return self._camb.exactly() if _SURE < self._camb.doubt(point) <= 1 else nullcontext()
 
     def allows_guess(self) -> bool:
         """Asked by `FastCAMB` at an unchecked point."""
-        if self._guessing:
+        if self.is_guessing:
             return True
         self._asker = _sampler_of(Guard.logposterior) if self._watching else None
         return self._asker is not None
@@ -80,12 +89,12 @@ class Guard:
         if (sampler := self._asker) is None:
             # Training bounds the error in chi-square only within reach.
             if (
-                self._guessing
+                self.is_guessing
                 or not self._is_beyond_reach(guess)
                 or _sampler_of(Guard.logposterior)
             ):
                 return guess
-            with self.precisely(self._model.parameterization.sampled_params()):
+            with self._unless_sure(self._model.parameterization.sampled_params()):
                 return Model.logposterior(self._model, *args, **options)
         if isinstance(guess, LogPosterior) and self._is_negligible(guess.logpost, sampler):
             # However unlikely a step to it is, it must not enter a Markov chain.
