@@ -2,27 +2,34 @@
 
 import json
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import frozen
 import numpy as np
 import pytest
-from helpers import GAUSSIAN, ROOT, command, model_of
+from frozen import RELEASED
+from helpers import command
 
 from cobaya_copula_wl import load_survey
 
-RELEASED = ROOT / "tests" / "released" / "0.1.0"
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
+_OWN_CAMB = RELEASED / f"camb-{version('camb')}.json"
+THEN = json.loads((RELEASED / "built_in.json").read_text()) | EXPECTED
+if _OWN_CAMB.exists():
+    THEN = json.loads(_OWN_CAMB.read_text())
+# Against another CAMB's values, only as well as CAMB's releases agree. See frozen.py.
+LOOSER = 1 if version("camb") == "2.0.5" or _OWN_CAMB.exists() else 50
 
 
 @pytest.mark.parametrize("survey", frozen.SURVEYS)
 def test_built_in_surveys_keep_their_values(survey, request):
     real = survey in ("hsc_y1", "kids1000")
     now = frozen.values_of(survey, request.getfixturevalue("packages") if real else None)
-    then = json.loads((RELEASED / "built_in.json").read_text())[survey]
+    then = THEN[survey]
     # CAMB's own results move by about 1e-6 from one processor to another.
-    np.testing.assert_allclose(now["prediction"], then["prediction"], rtol=2e-5)
-    slack = 2e-3 + 1e-4 * then["chi2"]["gaussian"]
+    np.testing.assert_allclose(now["prediction"], then["prediction"], rtol=2e-5 * LOOSER)
+    slack = (2e-3 + 1e-4 * then["chi2"]["gaussian"]) * LOOSER
     assert now["ln_l"] == pytest.approx(then["ln_l"], abs=slack)
     assert now["chi2"] == pytest.approx(then["chi2"], abs=2 * slack)
 
@@ -34,10 +41,7 @@ def test_stored_surveys_open_whole(name):
         assert getattr(survey, field).sum() == pytest.approx(total, rel=1e-12, abs=0)
     assert (survey.realisations is not None) == name.startswith("calibrated")
     assert survey.area == (300 if name.startswith("my_survey") else None)
-    params = {"As": 2e-9, "ns": "absent", "wl_A_IA": 0.5, "wl_dz_1": 0.01, "wl_m_2": -0.01}
-    block = {"survey": str(RELEASED / name)}
-    model = model_of({GAUSSIAN: block}, params, {"halofit_version": "takahashi"})
-    assert model.loglike([])[0] == pytest.approx(EXPECTED[name]["ln_l"], abs=1e-3)
+    assert frozen.ln_l_of_stored(name) == pytest.approx(THEN[name]["ln_l"], abs=1e-3 * LOOSER)
 
 
 def test_a_stored_mock_opens():
