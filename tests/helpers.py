@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,8 @@ FAST = "cobaya_copula_wl.FastCAMB"
 COSMOLOGY = {"H0": 70.0, "ombh2": 0.022, "omch2": 0.12, "As": 2.1e-9, "ns": 0.96, "mnu": 0.0}
 # Coarse transfer functions make CAMB several times faster, and matter to no test that uses them.
 QUICK_CAMB = {"halofit_version": "takahashi", "num_massive_neutrinos": 0, "lAccuracyBoost": 0.5}
+# The shipped surveys were made with CAMB 2.0.5. Its releases agree to its own accuracy, 0.1%.
+AS_SHIPPED = 1e-4 if version("camb") == "2.0.5" else 1e-3
 Z = np.linspace(0, 2.5, 126)
 
 

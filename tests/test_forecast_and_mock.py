@@ -9,7 +9,15 @@ import camb
 import numpy as np
 import pyccl as ccl
 import pytest
-from helpers import COSMOLOGY, GAUSSIAN, QUICK_CAMB, amplitude_input, three_bins, write_survey
+from helpers import (
+    AS_SHIPPED,
+    COSMOLOGY,
+    GAUSSIAN,
+    QUICK_CAMB,
+    amplitude_input,
+    three_bins,
+    write_survey,
+)
 
 from cobaya_copula_wl import InputError, forecast, load_survey, mock
 from cobaya_copula_wl.physics import covariance as model
@@ -49,8 +57,8 @@ def test_the_recipe_of_a_survey_in_patches_still_gives_the_shipped_one():
         forecast(shipped("sato2010_2000deg2/recipe.yaml")),
         load_survey("sato2010_2000deg2"),
     )
-    np.testing.assert_allclose(ours.value, stored.value, rtol=1e-4)
-    np.testing.assert_allclose(ours.covariance, stored.covariance, rtol=1e-3)
+    np.testing.assert_allclose(ours.value, stored.value, rtol=AS_SHIPPED)
+    np.testing.assert_allclose(ours.covariance, stored.covariance, rtol=8e-4 + 2 * AS_SHIPPED)
 
 
 def test_pyccl_follows_options_that_it_has_no_names_for():

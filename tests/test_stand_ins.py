@@ -22,7 +22,10 @@ def test_a_derived_parameter_that_never_changes():
     info = amplitude_input("sato2010_25deg2", GAUSSIAN, params, k_max=1)
     model = build(info | {"theory": {FAST: info["theory"]["camb"]}})
     assert model.theory[FAST].doubt([1.5e-9]) < 1
-    assert model.logposterior([1.5e-9]).derived[:2] == [0, 0]
+    zrei, omk = model.logposterior([1.5e-9]).derived[:2]
+    assert omk == 0
+    # CAMB 2.0 leaves it at zero when no CMB spectra are wanted.
+    assert zrei == pytest.approx(build(info).logposterior([3e-9]).derived[0], rel=1e-6, abs=0)
 
 
 def test_a_derived_parameter_that_cannot_be_learnt_is_named():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COSMOLOGY, INPUTS, ROOT, Z, three_bins, write_survey
+from helpers import AS_SHIPPED, COSMOLOGY, INPUTS, ROOT, Z, three_bins, write_survey
 
 from cobaya_copula_wl import InputError, load_survey, save_survey
 from cobaya_copula_wl.survey.digest import survey_digest
@@ -118,7 +118,7 @@ def test_the_papers_surveys_are_what_their_recipes_give(name):
 
     assert main(["forecast", str(INPUTS.parent / "data" / name / "recipe.yaml"), "new"]) == 0
     new, shipped = load_survey("new"), load_survey(name)
-    np.testing.assert_allclose(new.value, shipped.value, rtol=1e-4)
+    np.testing.assert_allclose(new.value, shipped.value, rtol=AS_SHIPPED)
     np.testing.assert_allclose(new.covariance, shipped.covariance, rtol=2e-3)
 
 
