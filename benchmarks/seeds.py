@@ -41,9 +41,9 @@ def nested_evidence(info):
     def ln_likelihoods(points):
         return np.array([model.loglike(x, return_derived=False) for x in points])
 
-    sampler = nautilus.Sampler(
-        from_cube, ln_likelihoods, model.prior.d(), vectorized=True, pass_dict=False, seed=0
-    )
+    # With its default of 2000 points and four networks, HSC takes over six minutes.
+    options = {"n_live": 1000, "n_networks": 1, "vectorized": True, "pass_dict": False, "seed": 0}
+    sampler = nautilus.Sampler(from_cube, ln_likelihoods, model.prior.d(), **options)
     with fast_camb(model).guessing():
         sampler.run(discard_exploration=True)
     return sampler.log_z, sampler.n_eff**-0.5
