@@ -32,8 +32,8 @@ _AIM_OF_SMALL_PROBLEMS = 0.01  # with one or two parameters it costs few more ru
 _MOST_REUSED = 1500  # the fit takes the cube of its points
 _PROBES = 6  # from the posterior, and as many from the whole checked region
 
-# Training gives up after this many runs for each cosmological parameter, and as many again. Most
-# surveys take under 20, but DES's wide priors take 100.
+# Training gives up after this many runs for each cosmological parameter, and as many again. The
+# shipped inputs take under 25, so only a hard posterior comes near it.
 _RUNS_EACH = 250
 
 
