@@ -21,9 +21,13 @@ _CLEAR_GAIN, _CLOSE = 0.1, 0.8
 _WIDENING, _WIDENING_OF_BENT = 1.2, 2.5
 
 
-def resampled(weights: Array, size: int) -> Array:
-    """`size` indices in rising order, each as often as its weight says."""
-    return weights.cumsum().searchsorted((np.arange(size) + 0.5) / size * weights.sum())
+def resampled(weights: Array, size: int, offset: float = 0.5) -> Array:
+    """`size` indices in rising order, each as often as its weight says.
+
+    They are evenly spaced in the summed weights, and begin `offset` of a space from zero.
+    """
+    total = weights.cumsum()
+    return total.searchsorted((np.arange(size) + offset) / size * total[-1])
 
 
 class Located(NamedTuple):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..proposals.learnt import resampled
 from ..proposals.tempering import LogDensity, Stage, anneal, prior_stage, settle
 from .climbing import find_tips
 from .process import Uncertainty
@@ -62,8 +63,7 @@ class _Rung:
         return bool(weights.sum() ** 2 > _LEAST_EFFECTIVE * len(weights) * (weights @ weights))
 
     def resampled(self, rng: np.random.Generator) -> Stage:
-        total, size = self.weights.cumsum(), len(self.now)
-        chosen = total.searchsorted((np.arange(size) + rng.random()) / size * total[-1])
+        chosen = resampled(self.weights, len(self.now), rng.random())
         return Stage(self.drawn.beta, self.drawn.points[chosen], self.now[chosen])
 
 

@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..chains import chain_input, chain_samples
 from ..models import Info, build_model, has_fast_camb, with_plain_camb
 from ..parallel import Worker, check_workers, failing_together, model_key, run_jobs
+from ..proposals.learnt import resampled
 from ..results import table
 
 LARGEST_SHIFT = 0.05  # in sigma: about the Monte Carlo error of a converged chain's mean
@@ -97,8 +98,7 @@ def verify(
     model = build_model(info)
     surrogate = has_fast_camb(model)
     sampled, derived = model.prior.params, model.derived_params
-    weights = rows["weight"].to_numpy().cumsum()
-    thinned = rows.iloc[weights.searchsorted((np.arange(samples) + 0.5) / samples * weights[-1])]
+    thinned = rows.iloc[resampled(rows["weight"].to_numpy(), samples)]
     # The file rounds values, which may take one at the edge of its prior just outside.
     points = thinned[sampled].to_numpy().clip(*model.prior.bounds().T)
     worker, ready = partial(_exact_worker, info), partial(_evaluate, model)
