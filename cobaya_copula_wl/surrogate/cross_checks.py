@@ -7,14 +7,12 @@ this posterior, whatever posterior the results were computed for.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
 
 from ..arrays import Array
 from .checking import Errors
-from .emulator import Emulator
 from .explorer import Explorer
 from .fitting import Fit
 from .picking import Pick
@@ -77,20 +75,13 @@ class CrossChecks:
                 closeness[self._same_run[nearest]] = -1
                 scaled.append(np.sqrt(variance / self._variances[nearest]))
                 step = scaled[-1] * self._misses[nearest]
-                other = surrogate._replace(emulator=_plus(surrogate.emulator, step))
+                other = surrogate._replace(emulator=surrogate.emulator.shifted(step))
                 moved.append(problem.approximate(other, point[None], derived=True)[0])
         guess = problem.approximate(surrogate, points, derived=True).repeat(_NEIGHBOURS, axis=0)
         truth = np.array(moved)
         rise = self._explorer.rise(np.maximum(guess[:, 0], truth[:, 0]))
         errors = Errors.of(guess, truth, rise, np.zeros(len(rise), dtype=bool), self._target)
         return errors, np.array(scaled), rise
-
-
-def _plus(emulator: Emulator, step: Array) -> Emulator:
-    """The same, with `step` added everywhere to the coefficients of its components."""
-    weights = emulator.process.weights
-    weights = weights + np.outer(np.r_[0, step], weights[0])  # that row gives the constant 1
-    return replace(emulator, process=replace(emulator.process, weights=weights))
 
 
 def can_cross_check(known: Sequence[Exact], new: int, region: Array) -> bool:

@@ -36,6 +36,6 @@ def effects_on(
     allowed[:, 0] = target.allowed(rise) / 2
     allowed[:, 1:] = target.allowed_for_derived * spread_of(centre[:, 1:])
     step = _STEP * np.sqrt(emulator.basis.shape[1])
-    shifted = np.array([results(emulator.shifted(i, step)) for i in range(emulator.rank)])
+    shifted = np.array([results(emulator.shifted(row)) for row in step * np.eye(emulator.rank)])
     slopes = (shifted - centre) / (step * allowed * np.sqrt(len(points)))
     return np.where(np.isfinite(slopes), slopes, 0).reshape(emulator.rank, -1)

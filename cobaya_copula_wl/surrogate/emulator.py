@@ -58,10 +58,10 @@ class Emulator:
         process = replace(self.process, weights=self.process.weights[: rank + 1].copy())
         return replace(self, process=process, basis=self.basis[: rank + 1].copy())
 
-    def shifted(self, component: int, step: float) -> "Emulator":
-        """The same, with `step` added everywhere to the coefficient of one component."""
-        weights = self.process.weights.copy()
-        weights[1 + component] += step * weights[0]
+    def shifted(self, steps: Array) -> "Emulator":
+        """The same, with `steps` added everywhere to the coefficients of its components."""
+        weights = self.process.weights
+        weights = weights + np.outer(np.r_[0, steps], weights[0])  # that row gives the constant 1
         return replace(self, process=replace(self.process, weights=weights))
 
     def to_arrays(self) -> dict[str, Array]:
