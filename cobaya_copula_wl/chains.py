@@ -45,11 +45,11 @@ def chain_sampler(chain: str | Path) -> str:
     return _history(chain_prefix(chain))[0]
 
 
-def chain_samples(chain: str | Path, to_getdist: bool = False, announce: bool = True) -> Any:
+def chain_samples(chain: str | Path, to_getdist: bool = False) -> Any:
     """All ranks' samples of the posterior, as one `DataFrame` or GetDist `MCSamples`.
 
-    A burn-in is dropped if the chain's own files show that it has one. With `announce`, the log
-    says which was the case.
+    A burn-in is dropped if the chain's own files show that it has one. The log says which was
+    the case.
     """
     prefix = chain_prefix(chain)
     info = _read_settings(file_of(prefix, "updated.yaml"))
@@ -70,8 +70,7 @@ def chain_samples(chain: str | Path, to_getdist: bool = False, announce: bool = 
     parts = [kept for part in parts if len(kept := part[part["weight"] > 0])]
     if sum(map(len, parts)) < _FEWEST_SAMPLES:
         raise InputError(f"the chain at {prefix} has too few samples")
-    if announce:
-        _log.info("%s: %s.", prefix, choice)
+    _log.info("%s: %s.", prefix, choice)
     if "sampler" in info:  # `post` cools a chain, and leaves this block out
         parts = _cooled(parts, options.get("temperature") or 1)
     if to_getdist:

@@ -52,8 +52,8 @@ def compare(
     `names` and `marks` are the parameters to draw and their fiducial values. For noiseless data,
     `mocks` draws are fitted too. `effective_samples` is by default the sampler's own.
 
-    An unfinished comparison resumes. `force` starts afresh, and
-    replaces the folder's chains, tables and figures.
+    An unfinished comparison resumes. `force` starts afresh, and replaces the folder's chains,
+    tables and figures.
     """
     folder, info = Path(folder), read_input(source)
     return compare_into(
