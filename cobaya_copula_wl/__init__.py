@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Lazy, so that `copula-wl --help` and the array code do not wait for Cobaya or CAMB.
 _EXPORTS = {

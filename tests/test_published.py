@@ -12,6 +12,7 @@ from helpers import GAUSSIAN, INPUTS, command, shipped_input
 from stored_vectors import STAND_IN
 
 from cobaya_copula_wl import InputError, load_survey
+from cobaya_copula_wl.stats.normal import Normal
 from cobaya_copula_wl.survey.loading import DOWNLOADED
 from cobaya_copula_wl.survey.published.downloads import Download
 
@@ -108,3 +109,17 @@ def test_the_des_y3_input_keeps_the_rows_that_cosmosis_keeps(shared):
     survey = load_survey(shared / "reference" / STAND_IN, **block)
     theirs = np.load(shared / "reference" / "cosmosis_des_y3_maglim.npz")["data_vector/2pt_data"]
     np.testing.assert_array_equal(survey.value[survey.kept], theirs[:227])
+
+
+@pytest.mark.parametrize("name", DOWNLOADED)
+def test_a_shipped_fiducial_is_a_best_fit_of_every_row(name, packages):
+    survey = load_survey(name, packages)
+    kept, sigma = survey.kept, np.sqrt(survey.covariance.diagonal())
+    normal, signal = Normal(survey.kept_covariance), survey.fiducial[kept]
+    chi2 = normal.evaluate(survey.value[kept] - signal)[1]
+    assert 0.6 < chi2 / kept.sum() < 1.3
+    # No other amplitude fits much better, though priors may hold it a little.
+    assert all(normal.evaluate(survey.value[kept] - a * signal)[1] > chi2 for a in (0.95, 1.05))
+    if not kept.all():
+        assert survey.fiducial[~kept].all()
+        assert np.std(((survey.value - survey.fiducial) / sigma)[~kept]) < 1.3

@@ -19,6 +19,7 @@ from .formats.writing import write_survey_file
 from .options import OPTIONS, with_options
 from .published import des, hsc_y1, kids1000, kids_legacy
 from .published.downloads import Download
+from .published.fiducials import with_shipped_fiducial
 from .record import Survey
 
 SHIPPED = ("sato2010_25deg2", "sato2010_2000deg2", "lsst_y1")
@@ -51,7 +52,7 @@ def load_survey(
     """
     check_known(options, OPTIONS, "option")
     if isinstance(survey, str) and survey in DOWNLOADED:
-        survey = DOWNLOADED[survey](Download(survey, packages_path))
+        survey = with_shipped_fiducial(DOWNLOADED[survey](Download(survey, packages_path)))
     elif not isinstance(survey, Survey):
         survey = _read_file(survey, options)
         if options.get("statistics") is not None:

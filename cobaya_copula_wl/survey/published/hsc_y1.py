@@ -5,7 +5,6 @@ import numpy as np
 from ...arrays import Array
 from ...physics.sources import Sources
 from ...physics.windows import Windows
-from ...shipped import shipped
 from ..checks import check_covariance
 from ..formats.tables import read_table
 from ..record import Rows, Survey
@@ -37,6 +36,5 @@ def read_hsc_y1(download: Download) -> Survey:
         kept=np.ones(len(bands), dtype=bool),
         field="shear",
         noise=tables("noise_z*")[:, _BANDS][bands.bin1, bands.group] * bands.is_auto,
-        fiducial=read_table(shipped("hsc_y1/fiducial.txt")).values[:, 0],
         psf=tables("cl_psferr.dat")[_BANDS][bands.group].T,
     )

@@ -11,7 +11,6 @@ from ...arrays import Array
 from ...errors import import_extra
 from ...physics.sources import Sources
 from ...physics.windows import Windows
-from ...shipped import shipped
 from ..checks import check_covariance
 from ..formats.tables import read_table
 from ..formats.two_point_reading import read_two_point
@@ -48,7 +47,6 @@ def read_kids1000(download: Download) -> Survey:
         kept=np.ones(len(bands), dtype=bool),
         field="shear",
         noise=noise_of_rows(levels, bands, windows),
-        fiducial=read_table(shipped("kids1000/fiducial.txt")).values[:, 0],
         shift_modes=cholesky_factor(download.file("SOM_cov_*")),
     )
 
