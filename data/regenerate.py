@@ -11,9 +11,9 @@ import numpy as np
 
 from cobaya_copula_wl.arrays import Array
 from cobaya_copula_wl.atomic import replacing
-from cobaya_copula_wl.inference.minimise.best_fit import find_best
-from cobaya_copula_wl.inference.minimise.objective import Objective
 from cobaya_copula_wl.likelihoods.spectra import camb_model
+from cobaya_copula_wl.minimise.best_fit import find_best
+from cobaya_copula_wl.minimise.objective import Objective
 from cobaya_copula_wl.models import build_model, read_input
 from cobaya_copula_wl.shipped import shipped_input
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
+from ..minimise.best_fit import BestFit, find_best
+from ..minimise.objective import Objective
 from ..models import Info, Input, build_model, read_input
 from ..parallel import check_workers, failing_together
 from ..results import table
 from ..stats.wilks import wilks_threshold
-from .minimise.best_fit import BestFit, find_best
-from .minimise.objective import Objective
 from .simulated_truth import truth_of_realisations
 from .toys import (
     FAILED,

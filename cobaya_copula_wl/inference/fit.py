@@ -11,12 +11,12 @@ from ..arrays import Array
 from ..atomic import replacing
 from ..errors import InputError
 from ..likelihoods.lensing import LensingLikelihood
+from ..minimise.best_fit import BestFit, FitError, crossing, from_the_best, spread
+from ..minimise.objective import Objective
 from ..models import Input, build_model, read_input
 from ..results import table
 from ..stats.wilks import wilks_threshold
 from ..survey.record import Survey
-from .minimise.best_fit import BestFit, FitError, crossing, from_the_best, spread
-from .minimise.objective import Objective
 
 ONE_SIGMA = 0.6826894921370859
 

@@ -10,12 +10,12 @@ from scipy.interpolate import PchipInterpolator
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError
+from ..minimise.best_fit import BestFit, FitError, crossing, from_the_best, profile_at
+from ..minimise.objective import Objective
 from ..models import Input, build_model, read_input
 from ..parallel import check_workers, failing_together
 from ..results import table
 from ..stats.wilks import wilks_threshold
-from .minimise.best_fit import BestFit, FitError, crossing, from_the_best, profile_at
-from .minimise.objective import Objective
 from .profile import MAX_POINTS, axis_to, scan
 from .toys import (
     FAILED,

@@ -13,12 +13,7 @@ from .. import settings
 from ..arrays import Array
 from ..chains import chain_samples, credible_interval
 from ..errors import InputError, check_known
-from ..models import Info, Input, build_model, read_input
-from ..parallel import Worker, check_workers, failing_together, model_key, run_jobs
-from ..results import table
-from ..stats.wilks import wilks_threshold
-from .fit import ONE_SIGMA
-from .minimise.best_fit import (
+from ..minimise.best_fit import (
     BestFit,
     FitError,
     LowerMinimum,
@@ -28,7 +23,12 @@ from .minimise.best_fit import (
     profile_at,
     walk_out,
 )
-from .minimise.objective import EXCLUDED, Objective
+from ..minimise.objective import EXCLUDED, Objective
+from ..models import Info, Input, build_model, read_input
+from ..parallel import Worker, check_workers, failing_together, model_key, run_jobs
+from ..results import table
+from ..stats.wilks import wilks_threshold
+from .fit import ONE_SIGMA
 
 MAX_POINTS = 200
 _EDGE_LEVEL = 0.9973  # the grid reaches this far, unless told otherwise

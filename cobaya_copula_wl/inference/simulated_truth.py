@@ -6,10 +6,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
+from ..minimise.best_fit import BestFit
+from ..minimise.objective import EXCLUDED, Objective
 from ..simulate.mock import lensing_likelihood
 from ..stats.normal import Normal
-from .minimise.best_fit import BestFit
-from .minimise.objective import EXCLUDED, Objective
 
 
 class _MeanObjective(Objective):

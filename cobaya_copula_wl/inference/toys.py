@@ -15,6 +15,8 @@ from ..arrays import Array
 from ..errors import InputError
 from ..likelihoods.base import BandPowerLikelihood
 from ..likelihoods.lensing import LensingLikelihood
+from ..minimise.best_fit import BestFit
+from ..minimise.objective import Objective
 from ..models import Info, build_model, fast_camb
 from ..parallel import Worker, model_key, run_jobs
 from ..simulate.mock import (
@@ -27,8 +29,6 @@ from ..simulate.mock import (
 )
 from ..stats.correlation import to_correlation
 from ..survey.formats.matrices import read_realisations
-from .minimise.best_fit import BestFit
-from .minimise.objective import Objective
 
 TOY_SOURCES = (*(name for name in MOCK_SOURCES if name != "noiseless"), "realisations")
 FITTED, ZERO_LIKELIHOOD, FAILED = 0, 1, 2

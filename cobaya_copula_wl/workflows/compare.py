@@ -13,8 +13,8 @@ from .. import plots, settings
 from ..atomic import refuse_overwrite, replacing
 from ..chains import chain_sampler, varies
 from ..errors import InputError, blaming
-from ..inference.minimise.objective import Objective
 from ..likelihoods.lensing import LensingLikelihood
+from ..minimise.objective import Objective
 from ..models import Info, Input, build_model, read_input, with_plain_camb
 from ..parallel import check_workers, failing_together
 from ..plots.contours import check_marks, sample_contours

@@ -18,10 +18,10 @@ from ..chains import chain_samples, credible_interval, varies
 from ..errors import InputError
 from ..inference.coverage import coverage_at
 from ..inference.fit import predictions_at
-from ..inference.minimise.best_fit import BestFit, find_best
-from ..inference.minimise.objective import Objective
 from ..inference.toys import Plan, check_can_draw
 from ..likelihoods.lensing import LensingLikelihood
+from ..minimise.best_fit import BestFit, find_best
+from ..minimise.objective import Objective
 from ..models import Info
 from ..parallel import detach
 from ..results import table

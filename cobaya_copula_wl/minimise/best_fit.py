@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 from cobaya.log import LoggedError
 
-from ... import settings
-from ...arrays import Array
-from ...errors import InputError
-from ...models import central_point
+from .. import settings
+from ..arrays import Array
+from ..errors import InputError
+from ..models import central_point
 from .curvature import hesse
 from .objective import EXCLUDED, Minimum, Objective
 

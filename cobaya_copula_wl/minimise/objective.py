@@ -10,11 +10,11 @@ import numpy as np
 from cobaya.model import Model
 from scipy import optimize
 
-from ...arrays import Array
-from ...errors import InputError, check_known
-from ...internals import ln_posterior_inside_bounds
-from ...models import fast_camb
-from ...ranges import check_inside_prior
+from ..arrays import Array
+from ..errors import InputError, check_known
+from ..internals import ln_posterior_inside_bounds
+from ..models import fast_camb
+from ..ranges import check_inside_prior
 from .walls import MOST_PLANES, Blocked, Plane, Region
 
 _STEP = 0.03  # of finite differences, in units of a parameter's width with the others held

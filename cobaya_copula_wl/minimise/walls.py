@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from ...arrays import Array
+from ..arrays import Array
 
 # A plane lies this far inside its wall, which costs under 1e-3 in chi-square at three sigma.
 MARGIN = 1e-4

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from iminuit import Minuit
 
-from ...arrays import Array
+from ..arrays import Array
 from .objective import EXCLUDED, Objective
 
 AT_WALL = "at a wall"
