@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.interpolate import BSpline
 
 from ..arrays import Array
 
@@ -66,6 +67,20 @@ class Windows:
         ell, weights = self.ell[self.weights.indices], self.weights.data
         return list(zip(np.split(ell, ends), np.split(weights, ends)))
 
+    def with_b(self, b: "Windows") -> "Windows":
+        """These windows, seeing C_BB through the weights of `b`, which has the same rows."""
+        if not b.weights.count_nonzero():
+            return Windows(self.ell, self.weights)
+        both, count = Windows.stacked([self, b]), self.weights.shape[0]
+        return Windows(both.ell, both.weights[:count], both.weights[count:])
+
+    @property
+    def b(self) -> "Windows | None":
+        """The inverse of `with_b`. None unless a row sees B modes."""
+        if self.b_weights is None or not self.b_weights.count_nonzero():
+            return None
+        return Windows(self.ell, self.b_weights)
+
     def take(self, rows: Array) -> "Windows":
         """The windows of these rows, on the multipoles that they use."""
         weights = self.weights[rows]
@@ -93,8 +108,9 @@ class Windows:
 
     @property
     def response(self) -> Array:
-        """The band powers of C_ell = 1, which is how white noise enters."""
-        return self.weights.sum(axis=1)
+        """The band powers of C_EE = C_BB = 1, which is how white noise enters."""
+        leaked = 0 if self.b_weights is None else self.b_weights.sum(axis=1)
+        return self.weights.sum(axis=1) + leaked
 
 
 def top_hat(low: float, high: float, power: int = 1) -> tuple[Array, Array]:
@@ -127,6 +143,11 @@ def on_whole_ell(ell: Array, weights: Array) -> tuple[Array, Array]:
     whole, index = np.unique(np.concatenate((below, below + 1)), return_inverse=True)
     shared = np.bincount(index, np.concatenate((weights - above, above)), len(whole))
     return whole[shared != 0], shared[shared != 0]
+
+
+def sharing_matrix(nodes: Array, x: Array) -> sparse.csr_array:
+    """`x` by `nodes`: shares a weight at each x between the two nodes beside it, or the last."""
+    return BSpline.design_matrix(np.clip(x, *nodes[[0, -1]]), np.pad(nodes, 1, "edge"), 1)
 
 
 def lattice_windows(

@@ -44,6 +44,8 @@ def survey_digest(survey: Survey) -> str:
         numbers.append(_real_space_windows(survey, rows))
     if survey.halo_masses is not None:
         numbers.append(survey.halo_masses)
+    if windows.b and (leaked := (windows.b.weights @ spectra)[rows]).any():
+        numbers.append(np.arcsinh(leaked.T / sigma))
 
     sample = survey.finite_sample and astuple(survey.finite_sample)
     cosmology = sorted((survey.fiducial_cosmology or {}).items())

@@ -242,14 +242,16 @@ def _is_new(name: str, part: object) -> bool:
 
 
 def _check_windows(windows: Windows, rows: Rows) -> None:
-    if windows.weights.shape != (len(rows), len(windows.ell)):
-        raise InputError(
-            f"the windows are {' x '.join(map(str, windows.weights.shape))}, but there are "
-            f"{len(rows)} data points and {len(windows.ell)} multipoles"
-        )
+    matrices = [x for x in (windows.weights, windows.b_weights) if x is not None]
+    for weights in matrices:
+        if weights.shape != (len(rows), len(windows.ell)):
+            raise InputError(
+                f"the windows are {' x '.join(map(str, weights.shape))}, but there are "
+                f"{len(rows)} data points and {len(windows.ell)} multipoles"
+            )
     if not _is_new("windows", windows):
         return
-    if not (np.isfinite(windows.weights.data).all() and np.isfinite(windows.ell).all()):
+    if not (all(np.isfinite(x.data).all() for x in matrices) and np.isfinite(windows.ell).all()):
         raise InputError("a window has an entry that is not finite")
     if (windows.ell < 0).any() or (windows.ell > MAX_ELL).any():
         raise InputError(f"the multipoles of the windows must lie between 0 and {MAX_ELL:g}")

@@ -114,6 +114,8 @@ def with_data(survey: Survey, found: Array, table: Table, path: Path) -> Survey:
 def has_top_hats(survey: Survey) -> bool:
     """Whether the edges of the survey's bands say all that its windows do."""
     windows, rows = survey.windows, survey.rows
+    if windows.b:
+        return False
     plain = top_hats(rows.is_band, rows.low, rows.high)
     return np.array_equal(plain.ell, windows.ell) and not (plain.weights != windows.weights).nnz
 

@@ -19,6 +19,7 @@ FILE_KEY = "copula_wl"
 TRACER_KEY = "CWL"  # sacc adds META_ in front, and a plain FITS keyword has eight letters
 SCALE_TAG = "band_scale"  # the survey's own band power is this times the file's
 NODES_TAG = "band_nodes"  # which entry of the metadata's `nodes` this row's window came from
+B_WINDOWS_KEY = "b_windows"  # in the metadata: the weights of C_BB, for each entry of `nodes`
 ANGLE_BIN_TAG = "angle_bin"  # rows of xi+ or of xi- with one number are in one angular bin
 
 # A row's fiducial is the mean of its realisations up to rounding: this many standard deviations.

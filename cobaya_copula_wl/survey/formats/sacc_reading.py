@@ -17,7 +17,7 @@ from ..record import Rows, Survey
 from . import row_columns, sacc_extras
 from .band_table import PSF_COLUMNS
 from .bin_edges import say_if_no_edges, with_recovered_edges
-from .sacc_extras import ANGLE_BIN_TAG, NODES_TAG, SCALE_TAG
+from .sacc_extras import ANGLE_BIN_TAG, B_WINDOWS_KEY, NODES_TAG, SCALE_TAG
 from .sacc_opening import open_sacc
 from .sacc_types import chosen_points
 from .sacc_windows import read_window, shared_centres, with_nodes_restored
@@ -215,7 +215,9 @@ def _windows(points: list[Any], field: Field, extras: dict[str, Any]) -> Windows
                 ell, weights = np.array(nodes[tags[NODES_TAG]], dtype=float)
                 read[key] = with_nodes_restored(read[key], (ell, weights), field)
         rows.append(read[key])
-    return Windows.from_rows(rows)
+    of_b = dict(enumerate(np.array(x, dtype=float) for x in extras.get(B_WINDOWS_KEY, ())))
+    b_rows = [tuple(of_b.get(point.tags.get(NODES_TAG), np.empty((2, 0)))) for point in points]
+    return Windows.from_rows(rows).with_b(Windows.from_rows(b_rows))
 
 
 def _sources(tracers: list[Any]) -> Sources:

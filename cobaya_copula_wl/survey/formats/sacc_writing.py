@@ -7,6 +7,7 @@ tag.
 
 import functools
 import json
+import logging
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +18,14 @@ import numpy as np
 from ...arrays import Array
 from ...atomic import refuse_overwrite, replacing
 from ...errors import import_extra
+from ...physics.windows import Windows
 from ..record import Rows, Survey
-from .sacc_extras import ANGLE_BIN_TAG, FILE_KEY, NODES_TAG, SCALE_TAG, TRACER_KEY
+from .sacc_extras import ANGLE_BIN_TAG, B_WINDOWS_KEY, FILE_KEY, NODES_TAG, SCALE_TAG, TRACER_KEY
 from .sacc_types import CONVERGENCE, DATA_TYPES
 from .sacc_windows import Window, for_other_readers, moved_nodes
 from .writing import optional_columns, optional_settings, plane_peaks
+
+log = logging.getLogger(__name__)
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 # Firecrown's interpolation needs multipoles on both sides of 50.
@@ -36,6 +40,7 @@ class _MeanWindows:
 
     shapes: list[Window]  # on whole multipoles, each summing to 1
     nodes: list[Window]  # for each shape, what was moved to make it so
+    b_shapes: list[Window]  # for each shape, the weights of C_BB
     shape_of_row: list[int]
     scale: Array  # for each row, the sum of its own window
 
@@ -48,8 +53,10 @@ def write_sacc(survey: Survey, path: Path, force: bool) -> None:
     _add_tracers(file, survey)
     _add_rows(file, survey, windows, sacc)
     file.add_covariance(survey.covariance / np.outer(windows.scale, windows.scale))
-    nodes = [[ell.tolist(), weights.tolist()] for ell, weights in windows.nodes]
-    extras = optional_settings(survey) | {"nodes": nodes}
+    extras = optional_settings(survey) | {"nodes": _listed(windows.nodes)}
+    if survey.windows.b:
+        extras[B_WINDOWS_KEY] = _listed(windows.b_shapes)
+        log.info("%s: SACC has no windows from B to E, so other codes will not see them.", path)
     if survey.halo_masses is not None:
         extras["halo_masses"] = survey.halo_masses[:2].tolist()
     file.metadata[FILE_KEY] = json.dumps(extras)
@@ -61,24 +68,31 @@ def write_sacc(survey: Survey, path: Path, force: bool) -> None:
             file.save_fits(str(temporary))
 
 
+def _listed(windows: list[Window]) -> list[list[list[float]]]:
+    return [[ell.tolist(), weights.tolist()] for ell, weights in windows]
+
+
 def _mean_windows(survey: Survey) -> _MeanWindows:
     shapes: list[Window] = []
-    nodes, shape_of_row, scales = [], [], []
+    nodes, b_shapes, shape_of_row, scales = [], [], [], []
     known: dict[bytes, int] = {}
-    for ell, weights in survey.windows.rows():
+    of_b = survey.windows.b or Windows.empty(len(survey.rows))
+    for (ell, weights), (b_ell, b_weights) in zip(survey.windows.rows(), of_b.rows()):
         whole_ell, whole_weights = for_other_readers((ell, weights), survey.field)
         scale = whole_weights.sum()
         if scale == 0 or abs(scale - 1) < 1e-12:  # an empty window, or a mean already
             scale = 1.0
         # Single precision, so that windows which differ only by a factor are seen to be one shape.
-        key = ell.tobytes() + (weights / scale).astype(np.float32).tobytes()
+        both = np.r_[weights, b_weights] / scale
+        key = ell.tobytes() + b_ell.tobytes() + both.astype(np.float32).tobytes()
         if key not in known:
             known[key] = len(shapes)
             shapes.append((whole_ell, whole_weights / scale))
             nodes.append(moved_nodes((ell, weights / scale)))
+            b_shapes.append((b_ell, b_weights / scale))
         shape_of_row.append(known[key])
         scales.append(scale)
-    return _MeanWindows(shapes, nodes, shape_of_row, np.array(scales))
+    return _MeanWindows(shapes, nodes, b_shapes, shape_of_row, np.array(scales))
 
 
 def _add_tracers(file: Any, survey: Survey) -> None:

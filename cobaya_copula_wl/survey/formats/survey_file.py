@@ -21,6 +21,7 @@ from .band_table import check_bins_are_used, kept_rows, psf_templates, read_band
 from .bin_edges import say_if_no_edges
 from .data_sets import DataSet, choose, counts_shear_twice
 from .matrices import read_covariance, read_realisations, read_shift_modes
+from .namaster import is_namaster, read_namaster_windows
 from .source_table import read_sources_and_certainty
 from .tables import read_table
 from .window_table import read_windows
@@ -36,9 +37,9 @@ _LEAST_TO_TELL_APART = 4
 
 TABLES = (
     *("band_powers", "data_vector", "covariance", "realisations", "windows", "shift_modes"),
-    "halo_masses",
+    *("b_windows", "halo_masses"),
 )
-"""The keys that always name a table. `data_vector` is `band_powers` by a name that fits xi too."""
+"""The keys that always name files. `data_vector` is `band_powers` by a name that fits xi too."""
 
 _KEYS = (
     *TABLES,
@@ -54,7 +55,8 @@ def read_survey_file(path: Path, statistics: Any = None, cosebis_range: Any = No
     `statistics` replaces the file's key of that name, and `cosebis_range` stands in for its own.
     """
     folder, given = path.parent, _read_keys(path)
-    paths = {key: settings.file_path(given[key], key, folder) for key in TABLES if key in given}
+    named = [key for key in TABLES if key in given and key != "windows"]  # which may be a list
+    paths = {key: settings.file_path(given[key], key, folder) for key in named}
     sources, bins_are_certain = read_sources_and_certainty(given["sources"], folder)
     rows, table = read_band_powers(
         paths.get("band_powers") or paths["data_vector"],
@@ -71,15 +73,19 @@ def read_survey_file(path: Path, statistics: Any = None, cosebis_range: Any = No
         if column in table and key in given:
             raise InputError(f"give either the column `{column}` or the key `{key}`, not both")
 
-    field = given.get("field", "convergence" if rows.is_band.all() else "shear")
+    windows, is_spin_2 = _windows(rows, given, folder, paths.get("b_windows"))
+    field = given.get("field", "convergence" if rows.is_band.all() and not is_spin_2 else "shear")
+    field = settings.choice(field, "field", ("convergence", "shear"))
+    if is_spin_2 and field != "shear":
+        raise InputError("its windows are those of E and B modes, so its `field` must be shear")
     survey = Survey(
         name=str(path.absolute()),
         rows=rows,
-        windows=_windows(rows, paths.get("windows"), given),
+        windows=windows,
         sources=sources,
         value=table["value"],
         kept=kept_rows(table),
-        field=settings.choice(field, "field", ("convergence", "shear")),
+        field=field,
         noise=table.get("noise"),
         fiducial=table.get("fiducial"),
         psf=psf_templates(table),
@@ -109,16 +115,30 @@ def _read_keys(path: Path) -> dict[str, Any]:
     return given
 
 
-def _windows(rows: Rows, path: Path | None, given: dict[str, Any]) -> Windows:
-    """Those of the band powers, in the units of their values."""
+def _windows(
+    rows: Rows, given: dict[str, Any], folder: Path, b_path: Path | None
+) -> tuple[Windows, bool]:
+    """Those of the band powers in the units of their values, and whether they are of spin 2."""
     is_dl = settings.choice(given.get("units", "cl"), "units", ("cl", "dl")) == "dl"
-    if (path or is_dl) and not rows.is_band.any():
-        raise InputError(f"`{'windows' if path else 'units'}` is for band powers, and it has none")
-    if path:
-        windows = row_columns.among_rows(read_windows(path, rows.take(rows.is_band)), rows.is_band)
+    names = given.get("windows", [])
+    names = names if isinstance(names, list) else [names]
+    paths = [settings.file_path(name, "windows", folder) for name in names]
+    if (paths or is_dl) and not rows.is_band.any():
+        raise InputError(f"`{'windows' if paths else 'units'}` is for band powers, and it has none")
+    is_table = len(paths) == 1 and not is_namaster(paths[0])
+    if b_path and not is_table:
+        raise InputError("`b_windows` goes with a table of `windows`. NaMaster's arrays have both.")
+    bands = rows.take(rows.is_band)
+    if is_table:
+        windows = read_windows(paths[0], bands)
+        windows = windows.with_b(read_windows(b_path, bands)) if b_path else windows
+        windows = row_columns.among_rows(windows, rows.is_band)
+    elif paths:
+        windows, is_spin_2 = read_namaster_windows(paths, bands, is_dl)
+        return row_columns.among_rows(windows, rows.is_band), is_spin_2
     else:
         windows = row_columns.top_hats(rows.is_band, rows.low, rows.high)
-    return windows.of_dl() if is_dl else windows
+    return windows.of_dl() if is_dl else windows, b_path is not None
 
 
 def _matrices(paths: dict[str, Path], rows: Rows, n_bins: int) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from .two_point_opening import column, needed_column
 
 PREFIX = "CWL_"
 SETTINGS, WINDOWS, REALISATIONS = (PREFIX + x for x in ("SETTINGS", "WINDOWS", "REALISATIONS"))
+B_WINDOWS = PREFIX + "B_WINDOWS"
 # `row` is the row's number in the survey, and its value there is `scale` times VALUE. `low` and
 # `high` are the edges of a band that has a window.
 _COLUMNS = ("row", "scale", "low", "high", "noise", "fiducial", *PSF_COLUMNS)
@@ -64,6 +65,8 @@ def with_extras(
             fields["realisations"] = np.array(image.data[:, row], dtype=float, order="C")
         if (table := extensions.get(WINDOWS.lower())) is not None:
             fields["windows"] = _windows(table, row)
+            if (table := extensions.get(B_WINDOWS.lower())) is not None:
+                fields["windows"] = fields["windows"].with_b(_windows(table, row))
     except IndexError:
         raise InputError(f"its column {PREFIX}ROW names a row that was not written") from None
     survey = replace(

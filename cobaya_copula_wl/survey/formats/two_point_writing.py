@@ -12,9 +12,10 @@ from ...arrays import Array
 from ...atomic import refuse_overwrite, replacing
 from ...errors import import_extra
 from ...physics.sources import Sources
+from ...physics.windows import Windows
 from ..record import Survey
 from .data_table import has_top_hats
-from .two_point_extras import PREFIX, REALISATIONS, SETTINGS, WINDOWS
+from .two_point_extras import B_WINDOWS, PREFIX, REALISATIONS, SETTINGS, WINDOWS
 from .two_point_opening import COVARIANCE, CUT_KEY
 from .writing import optional_columns, optional_settings, plane_peaks
 
@@ -129,14 +130,16 @@ def _extras(fits: Any, survey: Survey) -> list[Any]:
     if survey.realisations is not None:
         extras.append(fits.ImageHDU(survey.realisations, name=REALISATIONS))
     if not has_top_hats(survey):
-        weights = survey.windows.weights.tocoo()
-        columns = {
-            "ROW": weights.row,
-            "ELL": survey.windows.ell[weights.col],
-            "WEIGHT": weights.data,
-        }
-        extras.append(_table(fits, WINDOWS, columns, {}))
+        extras.append(_window_table(fits, WINDOWS, survey.windows))
+    if survey.windows.b:
+        extras.append(_window_table(fits, B_WINDOWS, survey.windows.b))
     return extras
+
+
+def _window_table(fits: Any, name: str, windows: Windows) -> Any:
+    weights = windows.weights.tocoo()
+    columns = {"ROW": weights.row, "ELL": windows.ell[weights.col], "WEIGHT": weights.data}
+    return _table(fits, name, columns, {})
 
 
 def _table(

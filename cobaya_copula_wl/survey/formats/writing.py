@@ -11,6 +11,7 @@ from ...arrays import Array
 from ...atomic import refuse_overwrite, replacing
 from ...physics.rows import CORRELATIONS, STATISTICS
 from ...physics.sources import Sources
+from ...physics.windows import Windows
 from ..record import Rows, Survey
 from .band_table import PSF_COLUMNS
 from .data_sets import counts_shear_twice
@@ -20,7 +21,8 @@ from .row_columns import rows_of_columns
 _LARGEST_TEXT = 50_000  # numbers; a larger matrix is written as .npy
 # Other codes see a source plane as a Gaussian n(z) of this width, too narrow to change C_ell.
 _PLANE_WIDTH = 0.003
-_KEYS_OF_FORMAT_2 = {"data_vector", "halo_masses", "sky"}  # `angles` comes only with the first
+# `angles` comes only with the first.
+_KEYS_OF_FORMAT_2 = {"data_vector", "b_windows", "halo_masses", "sky"}
 
 
 def save_table(path: Path, values: Array, names: list[str] | None = None) -> None:
@@ -127,8 +129,10 @@ def write_survey_file(survey: Survey, path: Path, force: bool) -> None:
     else:
         names = ["z", *(f"n_{i + 1}" for i in range(sources.n_bins))]
         tables["sources"] = (np.c_[sources.z, sources.n.T], names)
-    if (windows := _window_table(survey)) is not None:
-        tables["windows"] = (windows, ["ell", *(f"w_{i}" for i in range(1, windows.shape[1]))])
+    if not has_top_hats(survey):
+        tables["windows"] = _window_table(survey.windows, survey.rows)
+    if survey.windows.b:
+        tables["b_windows"] = _window_table(survey.windows.b, survey.rows)
     if survey.shift_modes is not None:
         tables["shift_modes"] = (survey.shift_modes, None)
     if survey.halo_masses is not None:
@@ -147,13 +151,11 @@ def write_survey_file(survey: Survey, path: Path, force: bool) -> None:
             save_table(stack.enter_context(replacing(path.with_name(given[key]))), *table)
 
 
-def _window_table(survey: Survey) -> Array | None:
-    """Nothing for top hats; else a column a band if that says it all, or a column a row."""
-    if has_top_hats(survey):
-        return None
-    windows, bands = survey.windows, survey.rows
+def _window_table(windows: Windows, bands: Rows) -> tuple[Array, list[str]]:
+    """The numbers and their header: a column a band if that says it all, or a column a row."""
     if not bands.is_band.all():
         windows, bands = windows.take(bands.is_band), bands.take(bands.is_band)
     by_band = windows.weights[np.unique(bands.group, return_index=True)[1]]
     shared = by_band.shape[0] < len(bands) and not (by_band[bands.group] != windows.weights).nnz
-    return np.c_[windows.ell, (by_band if shared else windows.weights).toarray().T]
+    table = np.c_[windows.ell, (by_band if shared else windows.weights).toarray().T]
+    return table, ["ell", *(f"w_{i}" for i in range(1, table.shape[1]))]
