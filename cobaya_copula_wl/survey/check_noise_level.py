@@ -49,6 +49,8 @@ def check_noise_level(evidence: Evidence) -> None:
     sampling = e.scatter**2 * correlation.size
     if misfit.min() - sampling > _MISFIT_LEFT * given or gain < _SIGNIFICANT * e.scatter**2:
         return
+    if factor > 1 and e.masks_differ:  # bins on other parts of the sky are independent, as noise is
+        return
     if not has_noise:
         if factor > 1:
             raise InputError(
@@ -88,7 +90,7 @@ def _whole_matrices(e: Evidence) -> Array | None:
         return None
     index = np.full(len(count), -1)
     index[bins] = np.arange(len(bins))
-    rows = np.flatnonzero(e.used & (index[e.low] >= 0) & (index[e.high] >= 0))
+    rows = np.flatnonzero(e.used & e.has_firm_fiducial & (index[e.low] >= 0) & (index[e.high] >= 0))
     table = np.full((len(e.auto_rows), len(bins), len(bins)), -1)
     band, low, high = e.band[rows], index[e.low[rows]], index[e.high[rows]]
     table[band, low, high] = table[band, high, low] = rows

@@ -96,7 +96,8 @@ class _Pattern:
         self._least_rise, self._most_rise = np.full(len(step), -np.inf), step
 
         self._modelled = whole[:0]
-        if e.fiducial is not None and noise is not None:
+        # Bins whose masks differ have other numbers of modes, which the fiducial does not tell.
+        if e.fiducial is not None and noise is not None and not e.masks_differ:
             total = e.fiducial + noise
             gaussian = np.abs(total[first] * total[second]) + total**2
             rows = self._modelled = whole[(total[whole] != 0) & (e.fiducial[whole] != 0)]
@@ -113,6 +114,9 @@ class _Pattern:
             rise = ln_gaussian[above] - ln_gaussian[below]
             self._most_rise = step + np.fmax(rise, 0)
             self._least_rise = np.fmax(np.minimum(rise, 0) - _FASTEST_MODES * step, -np.inf)
+        # Ringing can multiply a variance by up to its square, and the end bands ring far less.
+        slack = 2 * np.abs(np.log(e.ringing[above] / e.ringing[below]))
+        self._least_rise, self._most_rise = self._least_rise - slack, self._most_rise + slack
         self._rows = np.concatenate((self._cross, self._cross, above, self._modelled))
 
     def misfit(self, place: Array, covariance: Array | None = None) -> _Misfit:

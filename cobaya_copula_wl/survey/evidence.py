@@ -18,6 +18,12 @@ _DISTANCE_POWER = 0.9
 _LEAST_MEAN = 0.2
 # The sampling noise of a covariance is judged from at most this many of its rows.
 _ROWS_FOR_SCATTER = 48
+# A fiducial is too rough to judge a covariance by if its own sampling error is above this share of
+# the power. With a narrow field's lowest bands and few realisations, it can be 1.
+_ROUGH_FIDUCIAL = 0.1
+# The windows of one band differ by more than this share of their size if the bins' masks differ.
+# Footprints of 5% and 10% of the sky give 0.13.
+_OTHER_MASK = 0.03
 
 
 class Evidence:
@@ -37,6 +43,8 @@ class Evidence:
         is_mean = response > _LEAST_MEAN * size
         # Dividing by this turns a band power into C_ell, whatever the units.
         self.scale = np.where(is_mean, response, 1.0)
+        # 1 for a plain mean. Undoing a mask gives a window negative lobes, and more scatter.
+        self.ringing = np.where(is_mean, size / self.scale, 1.0)
         self.used = survey.kept & is_mean  # the rows that are judged
         self.autos = self.used & self.bands.is_auto
         self.value = survey.value / self.scale
@@ -122,6 +130,23 @@ class Evidence:
         partial = np.sort(np.abs(inverse / np.outer(root, root))[np.triu_indices(len(rows), 1)])
         # Two fifths of a normal variable's draws lie within 0.52 standard deviations.
         return min(float(partial[2 * len(partial) // 5]) / 0.52, worst)
+
+    @cached_property
+    def has_firm_fiducial(self) -> Array:
+        """Whether the fiducial of a row's band would be well known as a mean of simulations."""
+        assert self.fiducial is not None and self.noise is not None
+        power = np.abs(self.fiducial + self.noise)
+        rough = self.autos & (self.sigma * self.scatter > _ROUGH_FIDUCIAL * power)
+        return ~np.isin(self.band, self.band[rough])
+
+    @cached_property
+    def masks_differ(self) -> bool:
+        """Whether the pairs of bins have windows of their own, as bins with other masks do."""
+        rows = np.flatnonzero(self.used)
+        _, first, band = np.unique(self.band[rows], return_index=True, return_inverse=True)
+        means = self.survey.windows.scaled(by_row=1 / self.scale).weights[rows]
+        difference = abs(means - means[first[band]]).sum(axis=1)
+        return bool(middle(difference[difference > 0]) > _OTHER_MASK)
 
     def correlation(self, first: Array, second: Array) -> Array:
         """The covariance's correlation between rows. The two arrays of rows are broadcast."""
