@@ -235,7 +235,7 @@ def test_calibrating_a_folder_of_fits_maps_of_two_bins(capsys):
     ("maps", "options", "message"),
     [
         (np.zeros((9, 8, 9)), {}, "a map must be N x N"),
-        (np.full((9, 48, 48), np.nan), {}, "Masks are not supported"),
+        (np.full((9, 48, 48), np.nan), {}, "the mask is empty"),
         (np.ones((9, 16, 16)), {}, "the pixels only 720"),
         (np.ones((9, 48, 48)), {"bands": [100, 120, 500]}, "no mode .* from ell = 100 to 120"),
         (gaussian_maps(6, spectrum), {}, "6 realisations are too few"),

@@ -59,7 +59,24 @@ def add_calibrate(command: Any) -> None:
         choices=["cl", "dl"],
         default="cl",
     )
-    sub.option("--side", "the side of the maps, in degrees", "DEGREES", type=float)
+    sub.option("--side", "the side of flat maps, in degrees", "DEGREES", type=float)
+    sub.option(
+        "--healpix",
+        "for HEALPix maps, what a pixel holds: the field averaged over it, as in real data; or "
+        "that of healpy's synfast, smoothed with the pixel window or only sampled",
+        choices=["averaged", "smoothed", "sampled"],
+    )
+    sub.option(
+        "--field", "of HEALPix maps (default: convergence)", choices=["convergence", "shear"]
+    )
+    sub.switch("--nested", "HEALPix files that state no order, such as .npy, are NESTED")
+    sub.option(
+        "--mask",
+        "the weight of each pixel, 0 where there are no data: one map, or one for each bin",
+        "FILE",
+        nargs="+",
+        type=Path,
+    )
     sub.option(
         "--bands",
         "logarithmic bands for maps (default: those of the data table)",
@@ -95,4 +112,8 @@ def calibrate_arguments(args: Namespace) -> dict[str, Any]:
         "seed": args.seed,
         "data_noise": args.data_noise,
         "units": args.units,
+        "healpix": args.healpix,
+        "mask": args.mask,
+        "field": args.field,
+        "nested": args.nested,
     }

@@ -16,6 +16,7 @@ MAX_CUBE_PIXELS = 4 * MAX_PIXELS**2  # of all bins together: 8.6 GB, and as much
 _DEGREES = {"deg": 1.0, "arcmin": 1 / 60, "arcsec": 1 / 3600, "rad": 180 / math.pi}
 # Sides that agree to this are one side, rounded. Beyond it the power is more than 2% off.
 _SIDE_SLACK = 0.01
+_FOR_HEALPIX = "For HEALPix maps, give --healpix and not --side."
 
 
 def expand_folders(paths: Sequence[Path]) -> list[Path]:
@@ -32,28 +33,25 @@ def expand_folders(paths: Sequence[Path]) -> list[Path]:
 
 
 def read_maps(path: Path, n_bins: int, side_deg: float) -> Iterator[Array]:
-    """Each realisation in a file, as bins by pixels by pixels. A first axis may stack several.
+    """Each realisation in a file, as bins by 1 by pixels, row after row. It may stack several.
 
     A file whose header gives another side than `side_deg` is refused.
     """
     with blaming(path.absolute()):
-        array, stated_side = _open(path)
-        shape = array.shape
-        _check_shape(shape, n_bins)
-        if stated_side and abs(stated_side / side_deg - 1) > _SIDE_SLACK:
-            raise InputError(
-                f"its header gives it a side of {stated_side:.4g} degrees, not {side_deg:g}"
-            )
-        own = (n_bins, *shape[-2:])
+        array = _open(path, side_deg)
+        _check_shape(array.shape, n_bins)
+        own = (n_bins, 1, array.shape[-1] ** 2)
         for i in range(array.size // math.prod(own)):
             # Opened anew each time, or the pages of a large stack would pile up in memory.
-            array = _open(path)[0] if i else array
-            maps = np.array(array.reshape(-1, *own)[i], dtype=float)
-            if not np.isfinite(maps).all():
-                raise InputError(
-                    f"map {i + 1} has pixels that are not finite. Masks are not supported."
-                )
-            yield maps
+            array = _open(path, side_deg) if i else array
+            yield np.array(array.reshape(-1, *own)[i], dtype=float)
+
+
+def read_masks(path: Path, side_deg: float) -> Array:
+    """The masks in a file, by pixels, row after row."""
+    array = _open(path, side_deg)
+    _check_shape(array.shape, len(array) if array.ndim == 3 else 1)
+    return np.array(array, dtype=float).reshape(-1, array.shape[-1] ** 2)
 
 
 def is_healpix(shape: tuple[int, ...]) -> bool:
@@ -65,7 +63,7 @@ def is_healpix(shape: tuple[int, ...]) -> bool:
 
 def _check_shape(shape: tuple[int, ...], n_bins: int) -> None:
     if is_healpix(shape):
-        raise InputError("it has the size of a HEALPix map. Only flat, square maps are supported.")
+        raise InputError(f"it has the size of a HEALPix map. {_FOR_HEALPIX}")
     own = (n_bins, shape[-1], shape[-1]) if shape else ()
     trailing = 2 if n_bins == 1 and len(shape) < 4 else 3
     fits = 2 <= len(shape) <= trailing + 1 and shape[-trailing:] == own[-trailing:]
@@ -81,8 +79,8 @@ def _check_shape(shape: tuple[int, ...], n_bins: int) -> None:
         )
 
 
-def _open(path: Path) -> tuple[Array, float | None]:
-    """The array, not yet read, and the side in degrees if the file states one."""
+def _open(path: Path, side_deg: float) -> Array:
+    """The array, not yet read."""
     fits = None if path.suffix.lower() == ".npy" else import_extra("astropy.io.fits", "sacc")
     try:
         if fits:
@@ -91,9 +89,11 @@ def _open(path: Path) -> tuple[Array, float | None]:
             array, header = np.lib.format.open_memmap(path, mode="r"), {}
     except (OSError, ValueError, IndexError, TypeError, EOFError) as error:
         raise InputError(f"cannot read a map from it: {error}") from None
-    if array.dtype.kind not in "fiu":
-        raise InputError("it holds no image of real numbers. HEALPix maps are not supported.")
-    return array, _stated_side(header)
+    if array.dtype.kind not in "bfiu":
+        raise InputError(f"it holds no image of real numbers. {_FOR_HEALPIX}")
+    if (stated := _stated_side(header)) and abs(stated / side_deg - 1) > _SIDE_SLACK:
+        raise InputError(f"its header gives it a side of {stated:.4g} degrees, not {side_deg:g}")
+    return array
 
 
 def _stated_side(header: dict) -> float | None:

@@ -26,7 +26,7 @@ class FlatSky:
         self.ell = self.fundamental * np.sqrt(squared)
         # A real FFT leaves out the mirror image of each mode, except in its first and last columns.
         column = np.arange(squared.shape[1])
-        count = np.broadcast_to(2 - (2 * column % pixels == 0), squared.shape)
+        self.count = count = np.broadcast_to(2 - (2 * column % pixels == 0), squared.shape)
         self.windows, self.modes = lattice_windows(
             self.ell.ravel(), count.ravel(), ell_min, ell_max
         )
@@ -38,9 +38,10 @@ class FlatSky:
         self._weights = (
             count.ravel()[self._used] / self.modes[self._used_band] * self.area / pixels**4
         )
+        self.factor: Array | float = 1.0  # from C_ell to the units of the band powers
         if dl:
-            ell = self.ell.ravel()[self._used]
-            self._weights *= ell * (ell + 1) / (2 * np.pi)
+            self.factor = factor = self.ell * (self.ell + 1) / (2 * np.pi)
+            self._weights *= factor.ravel()[self._used]
             self.windows = self.windows.of_dl()
 
     def band_powers(self, maps: Array) -> Array:
@@ -50,11 +51,6 @@ class FlatSky:
         return np.array(
             [np.bincount(self._used_band, self._weights * p, len(self.modes)) for p in products]
         )
-
-    def white_noise(self, levels: Array, rng: np.random.Generator) -> Array:
-        """A map for each bin, with the flat spectrum `levels`."""
-        sigma = np.sqrt(levels / self.area) * self.pixels
-        return sigma[:, None, None] * rng.standard_normal((len(levels), self.pixels, self.pixels))
 
     def simulator(
         self, spectra: Array, shifts: Array | None = None

@@ -1,4 +1,4 @@
-"""Recognising a masked map, whose power a plain FFT would underestimate."""
+"""Checking masks, and recognising gaps that no mask covers, which would lower a map's power."""
 
 import numpy as np
 
@@ -11,33 +11,41 @@ _LEAST_SHARE = 0.005  # a mask lowers the power by about its share of the map
 _LEAST_PIXELS = 8  # so that chance cannot make a mask in a tiny map
 _STANDS_OUT = 5  # in a map rounded to few digits, neighbouring values are about equally common
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # steps of this fall in line with no row, column or tile
+_ADVICE = "Give a mask that is 0 there, with --mask."
 
 
-def refuse_masks(maps: Array) -> None:
-    """Refuse maps (bins by pixels by pixels) in which many pixels have one and the same value.
+def checked_masks(masks: Array) -> Array:
+    """The weights (masks by pixels) from 0 to 1. A pixel that holds no number has the weight 0."""
+    masks = np.where(np.isnan(masks), 0, masks)
+    if masks.min() < 0 or masks.max() == np.inf:
+        wrong = masks.min() if masks.min() < 0 else np.inf
+        raise InputError(f"the weights of a mask are finite and not negative, but one is {wrong:g}")
+    if not (largest := masks.max(axis=1, keepdims=True)).all():
+        which = f" of bin {largest.argmin() + 1}" if len(masks) > 1 else ""
+        raise InputError(f"the mask{which} is empty: no pixel has a weight above 0")
+    return masks / largest
 
-    That value is usually zero, but another once the mean has been subtracted.
+
+def refuse_gaps(maps: Array) -> None:
+    """Refuse the unmasked pixels of a map (components by pixels) if some hold no measurement.
+
+    A gap may be filled with one value: usually zero, but another once the mean was subtracted.
     """
-    size = maps[0].size
-    looked_at = np.arange(size)
-    if size > _SAMPLE:
-        looked_at = (np.arange(_SAMPLE) * _GOLDEN_RATIO % 1 * size).astype(int)
-    for i, pixels in enumerate(maps.reshape(len(maps), -1)):
-        which = f" of bin {i + 1}" if len(maps) > 1 else ""
-        largest = max(pixels.min(), pixels.max(), key=abs)
-        if abs(largest) > _LARGEST_CONVERGENCE:
-            raise InputError(
-                f"a pixel{which} is {largest:.4g}, not a convergence. Masks are not supported."
-            )
-        values, counts = np.unique(pixels[looked_at], return_counts=True)
-        top = counts.argmax()
-        runner_up = np.delete(counts, top).max(initial=0)
-        if counts[top] >= max(
-            _LEAST_SHARE * len(looked_at), _LEAST_PIXELS, _STANDS_OUT * runner_up
-        ):
-            raise InputError(
-                f"{np.mean(pixels == values[top]):.1%} of the pixels{which} are exactly "
-                f"{values[top] + 0:g}, as under a mask, and the power would come out too low. "
-                "Masks are not supported: cut out a filled square, or measure the band powers with "
-                "a code that corrects for masks, and give those."
-            )
+    extremes = maps.min(), maps.max()
+    if not np.isfinite(extremes).all():
+        count = np.sum(~np.isfinite(maps).all(axis=0))
+        raise InputError(f"{count:,} of the pixels are UNSEEN or not finite. {_ADVICE}")
+    if abs(largest := max(extremes, key=abs)) > _LARGEST_CONVERGENCE:
+        raise InputError(f"a pixel is {largest:.4g}, which is not lensing. {_ADVICE}")
+    pixels = maps[0]
+    looked_at = np.arange(len(pixels))
+    if len(pixels) > _SAMPLE:
+        looked_at = (np.arange(_SAMPLE) * _GOLDEN_RATIO % 1 * len(pixels)).astype(int)
+    values, counts = np.unique(pixels[looked_at], return_counts=True)
+    top = counts.argmax()
+    runner_up = np.delete(counts, top).max(initial=0)
+    if counts[top] >= max(_LEAST_SHARE * len(looked_at), _LEAST_PIXELS, _STANDS_OUT * runner_up):
+        raise InputError(
+            f"{np.mean(pixels == values[top]):.1%} of the pixels are exactly {values[top] + 0:g}, "
+            f"as in a gap, and the power would come out too low. {_ADVICE}"
+        )

@@ -1,53 +1,172 @@
 """Band powers of the maps in files."""
 
-from collections.abc import Iterator
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, blaming
-from ..physics.windows import Windows
-from .files import read_maps
+from ..physics.tracers import Field
+from .decoupling import MaskedSky
+from .files import read_maps, read_masks
 from .flat import FlatSky
-from .masks import refuse_masks
+from .flat_masked import FlatGeometry
+from .healpix import HealpixGeometry, Pixels
+from .healpix_files import nside_of, read_healpix_maps, read_healpix_masks
+from .masks import checked_masks, refuse_gaps
+
+log = logging.getLogger(__name__)
+
+Edges = tuple[Array, Array]  # the lower and the upper multipole of each band
+
+
+class _UnmaskedSky:
+    """A `FlatSky` that answers as a `MaskedSky` does. Its windows are its own modes, exactly."""
+
+    def __init__(self, sky: FlatSky, side: float, n_bins: int) -> None:
+        self._sky, self.area = sky, side**2
+        first, second = np.repeat(np.triu_indices(n_bins), len(sky.modes), axis=1)
+        self.windows = sky.windows.take(np.arange(len(first)) % len(sky.modes))
+        self.white = self.windows.response * (first == second)
+
+    def band_powers(self, maps: Array) -> Array:
+        side = self._sky.pixels
+        return self._sky.band_powers(maps.reshape(-1, side, side)).reshape(1, -1)
+
+
+@dataclass(frozen=True)
+class FlatMaps:
+    """Square convergence maps of `side` degrees, with the files of their masks."""
+
+    side: float
+    masks: Sequence[Path] = ()
+    field: Field = "convergence"
+
+    def read(self, path: Path, n_bins: int) -> Iterator[Array]:
+        return read_maps(path, n_bins, self.side)
+
+    def read_masks(self, path: Path) -> Array:
+        return read_masks(path, self.side)
+
+    def resolution(self, pixels: int) -> str:
+        return f"{math.isqrt(pixels)} pixels a side"
+
+    @property
+    def area(self) -> float:
+        """Of a whole map, in steradians."""
+        return math.radians(self.side) ** 2
+
+    def sky(self, masks: Array, edges: Edges, n_bins: int, dl: bool) -> MaskedSky | _UnmaskedSky:
+        square = flat_sky(math.isqrt(masks.shape[-1]), self.side, *edges, dl)
+        if masks.min() == 1:
+            return _UnmaskedSky(square, self.side, n_bins)
+        return MaskedSky(FlatGeometry(square), masks, n_bins)
+
+
+@dataclass(frozen=True)
+class HealpixMaps:
+    """HEALPix maps, with the files of their masks. `nested` is for files that state no order."""
+
+    pixels: Pixels
+    masks: Sequence[Path] = ()
+    field: Field = "convergence"
+    nested: bool = False
+    area = HealpixGeometry.area
+
+    def read(self, path: Path, n_bins: int) -> Iterator[Array]:
+        return read_healpix_maps(path, n_bins, self.field, self.nested)
+
+    def read_masks(self, path: Path) -> Array:
+        return read_healpix_masks(path, self.nested)
+
+    def resolution(self, pixels: int) -> str:
+        return f"nside {nside_of(pixels)}"
+
+    def sky(self, masks: Array, edges: Edges, n_bins: int, dl: bool) -> MaskedSky:
+        geometry = HealpixGeometry(nside_of(masks.shape[-1]), edges, self.field, self.pixels, dl)
+        return MaskedSky(geometry, masks, n_bins)
 
 
 class MapMeasurer:
-    """Measures maps of `side` degrees and one number of pixels, which the first of them sets.
+    """Measures maps of one `kind`, at the resolution of the first map in the file `first`.
 
-    `edges` are the lower and upper multipoles of the bands. With `dl`, the band powers are of
-    ell (ell + 1) C_ell / 2 pi.
+    With `dl`, the band powers are of ell (ell + 1) C_ell / 2 pi. If `first` is the data, the pixels
+    that it lacks join the mask. `sky` has the windows, the area and the response to noise.
     """
 
-    def __init__(self, side: float, edges: tuple[Array, Array], n_bins: int, dl: bool) -> None:
-        self._side, self._edges, self._n_bins, self._dl = side, edges, n_bins, dl
-        self._sky: FlatSky | None = None
-
-    @property
-    def windows(self) -> Windows:
-        """The window of each band, once a map has been measured."""
-        assert self._sky
-        return self._sky.windows
+    def __init__(
+        self,
+        kind: FlatMaps | HealpixMaps,
+        edges: Edges,
+        n_bins: int,
+        dl: bool,
+        first: Path,
+        is_data: bool,
+    ) -> None:
+        self._kind, self._n_bins, self._first = kind, n_bins, first
+        maps = next(kind.read(first, n_bins))
+        self._pixels = pixels = maps.shape[-1]
+        masks = self._read_masks()
+        with blaming(first.absolute()):
+            masks = _without_unseen(masks, maps, first) if is_data else masks
+        self._hidden = np.broadcast_to(masks == 0, (n_bins, pixels))
+        self.is_weighted = bool(((masks > 0) & (masks < 1)).any())
+        self.sky = kind.sky(masks, edges, n_bins, dl)
 
     def __call__(
         self, path: Path, noise: Array | None = None, rng: np.random.Generator | None = None
     ) -> Iterator[Array]:
-        """The band powers of each map in a file, pair by pair with ell running fastest.
+        """The band powers of each map in a file: (E, or E and B) by rows, as in `MaskedSky`.
 
         White `noise` of this power (steradians, for each bin) is first drawn and added.
         """
-        for i, maps in enumerate(read_maps(path, self._n_bins, self._side)):
+        for i, maps in enumerate(self._kind.read(path, self._n_bins)):
             with blaming(path.absolute()):
-                pixels = maps.shape[-1]
-                sky = self._sky = self._sky or flat_sky(pixels, self._side, *self._edges, self._dl)
-                if pixels != sky.pixels:
-                    raise InputError(f"it has {pixels} pixels a side, and others {sky.pixels}")
-                with blaming(f"map {i + 1}"):
-                    refuse_masks(maps)
+                self._check_resolution(maps)
+                for j, (own, hidden) in enumerate(zip(maps, self._hidden)):
+                    with blaming(f"map {i + 1}{f', bin {j + 1}' if len(maps) > 1 else ''}"):
+                        refuse_gaps(own.compress(~hidden, axis=1) if hidden.any() else own)
+                    np.copyto(own, 0, where=hidden)
             if noise is not None and rng:
-                maps += sky.white_noise(noise, rng)
-            yield sky.band_powers(maps).ravel()
+                sigma = np.sqrt(noise * self._pixels / self._kind.area)
+                maps += sigma[:, None, None] * rng.standard_normal(maps.shape)
+            yield self.sky.band_powers(maps)
+
+    def _read_masks(self) -> Array:
+        """One row of weights for all the bins, or one for each."""
+        parts = []
+        for path in self._kind.masks:
+            with blaming(path.absolute()):
+                parts.append(checked_masks(self._kind.read_masks(path)))
+                self._check_resolution(parts[-1])
+        masks = np.vstack(parts) if parts else np.ones((1, self._pixels))
+        if len(masks) not in (1, self._n_bins):
+            raise InputError(
+                f"there are {len(masks)} masks for {self._n_bins} source bins. Give one for all, "
+                "or one for each."
+            )
+        return masks
+
+    def _check_resolution(self, maps: Array) -> None:
+        if maps.shape[-1] != self._pixels:
+            own, others = map(self._kind.resolution, (maps.shape[-1], self._pixels))
+            raise InputError(
+                f"it has {own}, and {self._first} has {others}. Maps and masks of mixed "
+                "resolution cannot be used together."
+            )
+
+
+def _without_unseen(masks: Array, maps: Array, path: Path) -> Array:
+    """The masks, with no weight where the `maps` of the data hold no number."""
+    unseen = np.isnan(maps).any(axis=1) & (masks > 0)
+    if unseen.any():
+        log.info("%s: masking %d pixels that are UNSEEN or NaN", path, unseen.any(axis=0).sum())
+        masks = checked_masks(masks * ~unseen)
+    return masks[:1] if (masks == masks[0]).all() else masks
 
 
 def flat_sky(pixels: int, side: float, ell_min: Array, ell_max: Array, dl: bool = False) -> FlatSky:

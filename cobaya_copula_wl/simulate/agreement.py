@@ -15,6 +15,9 @@ _NEGLIGIBLE_NOISE = 0.1
 # whether it does too must show that it does not. Otherwise it is believed unless 4 sigma against.
 _EVIDENCE_IF_IN_DOUBT = 2.0
 _EVIDENCE_OTHERWISE = -16.0
+# A wrong sign of one component of the shear turns about half of its power into B modes. Maps are
+# refused if B exceeds this share of E and B together, by this many standard errors.
+_MOST_B, _B_ERRORS = 0.2, 4.0
 
 
 def check_same_units(value: Array, realisations: Array, noise: Array) -> None:
@@ -31,6 +34,23 @@ def check_same_units(value: Array, realisations: Array, noise: Array) -> None:
             f"the data are far {'larger' if too_large else 'smaller'} than the simulations. They "
             "need the same units. For band powers both must be C_ell, or both ell(ell+1)C/2pi with "
             "`--units dl`."
+        )
+
+
+def check_no_b_modes(e: Array, b: Array, simulated_e: Array, simulated_b: Array) -> None:
+    """Refuse shear maps with B modes nearly as strong as their E modes, which lensing cannot make.
+
+    `e` and `b` are the band powers of one map, or the simulations' mean, with the noise subtracted.
+    The simulations (realisations by rows) give their errors.
+    """
+    total = simulated_e + simulated_b  # which no sign or rotation changes
+    weights = total.mean(axis=0) / total.var(axis=0)
+    excess = (b - _MOST_B * (e + b)) @ weights
+    if excess > _B_ERRORS * np.std((simulated_b - _MOST_B * total) @ weights):
+        raise InputError(
+            f"{b @ weights / ((e + b) @ weights):.0%} of the shear's power is in B modes. The "
+            "components must be HEALPix's Q and U: try the other sign of the second. Otherwise "
+            "the noise that is given is too low."
         )
 
 

@@ -1,10 +1,9 @@
 """A survey from simulations, as the paper makes it, and which density suits them best."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +12,23 @@ import numpy as np
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError, blaming
-from ..maps.files import MAP_SUFFIXES, expand_folders
-from ..maps.measure import MapMeasurer
-from ..physics.windows import Windows
-from ..progress import progress_bar
+from ..maps.files import MAP_SUFFIXES
 from ..stats.normal import fewest_realisations
-from ..survey.checks import check_bands, check_survey
+from ..survey.checks import check_survey
 from ..survey.formats.band_table import (
     check_bins_are_used,
     kept_rows,
     psf_templates,
     read_band_powers,
 )
-from ..survey.formats.data_table import check_same_bands, differing_row, read_data
-from ..survey.formats.matrices import read_realisations
-from ..survey.formats.row_columns import top_hats
+from ..survey.formats.data_table import differing_row
 from ..survey.formats.source_table import read_sources
 from ..survey.formats.survey_file import sample_covariance, with_realisation_settings
-from ..survey.formats.tables import MAX_CELLS, MAX_ROWS, Table
-from ..survey.options import band_edges, noise_levels, noise_of_rows
-from ..survey.record import MAX_POINTS, Rows, Survey
-from .agreement import check_noise_is_subtracted, check_same_units
+from ..survey.options import noise_levels
+from ..survey.record import Rows, Survey
+from .agreement import check_no_b_modes, check_noise_is_subtracted, check_same_units
 from .gains import Gain, best_density, held_out_gains
+from .measurements import Measurements, from_maps, from_tables, kind_of_maps, map_bands
 
 log = logging.getLogger(__name__)
 
@@ -83,16 +77,6 @@ class Calibration:
         return f"The {self.best} density fits best. Use `marginal: {self.best}`."
 
 
-@dataclass(frozen=True)
-class _Measurements:
-    """The data and the simulations as they were read or measured, in the order of `rows`."""
-
-    rows: Rows
-    windows: Windows
-    realisations: Array  # realisations by rows
-    data: Table  # the column `value`, and any others that a table of band powers may have
-
-
 def calibrate(
     simulations: str | Path | Sequence[str | Path],
     data: str | Path,
@@ -104,8 +88,17 @@ def calibrate(
     seed: int | None = None,
     data_noise: str | None = None,
     units: str = "cl",
+    healpix: str | None = None,
+    mask: str | Path | Sequence[str | Path] | None = None,
+    field: str | None = None,
+    nested: bool = False,
 ) -> Calibration:
-    """Make a survey from tables of realisations or, given their `side` in degrees, from maps.
+    """Make a survey from tables of realisations, or from maps.
+
+    Flat maps need their `side` in degrees. HEALPix maps need `healpix`, which says whether their
+    pixels are `averaged`, `smoothed` or `sampled`; they are `nested` if they state no order and are
+    not RING, and their `field` is `convergence` or `shear`. `mask` names the weights of the pixels:
+    one map for all bins, or one for each.
 
     `data` is a table of any statistics or, with maps, a table of band powers or a map. `sources`
     and `bands` are as in a recipe. The rest is for band powers, which alone are biased by noise.
@@ -121,46 +114,43 @@ def calibrate(
     sources = read_sources(sources, Path())
     levels = _levels(noise, sources.n_bins)
     dl = settings.choice(units, "units", ("cl", "dl")) == "dl"
-    is_map = side is not None and data.suffix.lower() in MAP_SUFFIXES
+    kind = kind_of_maps(side, healpix, mask, field, nested)
+    of_maps = kind is not None
+    is_map = of_maps and data.suffix.lower() in MAP_SUFFIXES
     if seed is not None and simulated_noise != "add":
         raise InputError(
             "the seed has no effect: only `--simulated-noise add` draws random numbers"
         )
-    if side is None and (bands is not None or any(map(_is_maps, paths))):
-        raise InputError("for maps, give their side in degrees. Tables take no `bands`.")
+    if not of_maps and (bands is not None or mask or field or any(map(_is_maps, paths))):
+        raise InputError(
+            "for flat maps, give their side in degrees, and for HEALPix maps --healpix. Tables "
+            "take no `bands`, `mask` or `field`."
+        )
     # The data come first, so that a fault in them is found before the long work.
     measured = None if is_map else read_band_powers(data, sources.n_bins)
     if measured and not measured[0].is_band.all():
         with blaming(data.absolute()):
-            levels = _levels_beside_angles(
-                measured[0], sources.n_bins, levels, side is not None, dl
-            )
+            levels = _levels_beside_angles(measured[0], sources.n_bins, levels, of_maps, dl)
     if levels is None and (is_map or simulated_noise == "add"):
         raise InputError("give the noise of the maps, with --noise or --shape-noise")
     if levels is not None:  # before the work is done
-        _check_noise_options(
-            bool(levels.any()), simulated_noise, data_noise, side is not None, is_map
-        )
+        _check_noise_options(bool(levels.any()), simulated_noise, data_noise, of_maps, is_map)
 
-    if side is None:
+    if kind is None:
         assert measured is not None
         with blaming(data.absolute()):
             check_bins_are_used(measured[0], sources.n_bins)
-        found = _from_tables(_distinct(paths), *measured, dl)
+        found = from_tables(paths, *measured, dl)
     else:
-        side = settings.positive(side, "side")
         rng = np.random.default_rng(settings.count(seed or 0, "seed", least=0))
         added = levels if simulated_noise == "add" else None
-        files = _distinct(expand_folders(paths))
-        edges = _map_bands(bands, measured[0] if measured else None)
-        found = _from_maps(files, data, sources.n_bins, dl, side, edges, added, rng)
+        edges = map_bands(bands, measured[0] if measured else None)
+        found = from_maps(paths, data, sources.n_bins, dl, kind, edges, added, rng)
 
     with blaming(data.absolute()):
         noise_power = _noise_power(levels, found)
     if levels is None:
-        _check_noise_options(
-            bool(noise_power.any()), simulated_noise, data_noise, side is not None, False
-        )
+        _check_noise_options(bool(noise_power.any()), simulated_noise, data_noise, of_maps, False)
     kept, value, realisations = kept_rows(found.data), found.data["value"], found.realisations
     if simulated_noise != "subtracted":
         realisations = realisations - noise_power
@@ -169,7 +159,12 @@ def calibrate(
     named = ", ".join([*map(str, paths[:2]), "..."] if len(paths) > 2 else map(str, paths))
     with blaming(named):
         covariance = _covariance(realisations, found.rows, kept)
+        if found.b_realisations is not None:
+            simulated = realisations, found.b_realisations - noise_power
+            check_no_b_modes(realisations.mean(axis=0), simulated[1].mean(axis=0), *simulated)
     with blaming(data.absolute()):
+        if found.b_data is not None:
+            check_no_b_modes(value, found.b_data - noise_power, *simulated)
         if not is_map:
             check_same_units(value[kept], realisations[:, kept], noise_power[kept])
         if not is_map and data_noise is None:
@@ -185,11 +180,11 @@ def calibrate(
             value=value,
             covariance=covariance,
             kept=kept,
-            field="convergence" if found.rows.is_band.all() else "shear",
+            field=kind.field if kind else "convergence" if found.rows.is_band.all() else "shear",
             noise=noise_power if found.rows.is_band.any() else None,
             realisations=realisations,
             psf=psf_templates(found.data),
-            area=side and side**2,
+            area=found.area,
         )
         survey = check_survey(with_realisation_settings(survey, {}))
     if "fiducial" in found.data:
@@ -254,77 +249,7 @@ def _check_noise_options(
         raise InputError("`--data-noise subtracted` needs a table: a map includes its noise")
 
 
-def _distinct(paths: list[Path]) -> list[Path]:
-    """A simulation that counted twice would make the errors too small, and be its own test."""
-    seen = set()
-    for path in paths:
-        if (resolved := path.resolve()) in seen:
-            raise InputError(f"{path.absolute()}: it is among the simulations twice")
-        seen.add(resolved)
-    if not paths:
-        raise InputError("name at least one file of simulations")
-    return paths
-
-
-def _from_tables(paths: list[Path], rows: Rows, data: Table, dl: bool) -> _Measurements:
-    windows = top_hats(rows.is_band, rows.low, rows.high)
-    realisations = _stacked(read_realisations(path, len(rows), rows) for path in paths)
-    return _Measurements(rows, windows.of_dl() if dl else windows, realisations, data)
-
-
-def _from_maps(
-    files: list[Path],
-    data: Path,
-    n_bins: int,
-    dl: bool,
-    side: float,
-    edges: tuple[Array, Array],
-    added_noise: Array | None,
-    rng: np.random.Generator,
-) -> _Measurements:
-    """Measure the data, and then the maps, in the bands with these lower and upper `edges`."""
-    if (size := len(edges[0]) * n_bins * (n_bins + 1) // 2) > MAX_POINTS:
-        raise InputError(f"{size:,} band powers are more than the limit of {MAX_POINTS:,}")
-    rows = check_bands(Rows.every_pair(n_bins, *edges), n_bins)
-    measure = MapMeasurer(side, edges, n_bins, dl)
-    if data.suffix.lower() in MAP_SUFFIXES:
-        value, *others = islice(measure(data), 2)
-        if others:
-            raise InputError(f"{data.absolute()}: the data must be one map, not several")
-        table = Table(["value"], value[:, None])
-    else:
-        listed, table = read_data(data, rows, n_bins)
-        with blaming(data.absolute()):
-            check_same_bands(rows, np.ones(size, dtype=bool), listed, table)
-    shown = progress_bar("Measuring maps", iterable=files)
-    realisations = _stacked(row[None] for path in shown for row in measure(path, added_noise, rng))
-    return _Measurements(rows, measure.windows.take(rows.group), realisations, table)
-
-
-def _map_bands(bands: Any, of_data: Rows | None) -> tuple[Array, Array]:
-    if bands is not None:
-        edges = band_edges(bands)
-        return edges[:-1], edges[1:]
-    if of_data is None:
-        raise InputError("give the bands in which to measure the maps")
-    return of_data.disjoint_edges()
-
-
-def _stacked(parts: Iterable[Array]) -> Array:
-    """All the realisations, unless there are more than a survey file could hold."""
-    stack, count = [], 0
-    for part in parts:
-        stack.append(part)
-        count += len(part)
-        if count > (most := min(MAX_ROWS, MAX_CELLS // part.shape[1])):
-            raise InputError(
-                f"the simulations are more than the limit of {most:,} realisations of "
-                f"{part.shape[1]:,} data points"
-            )
-    return np.vstack(stack)
-
-
-def _noise_power(levels: Array | None, found: _Measurements) -> Array:
+def _noise_power(levels: Array | None, found: Measurements) -> Array:
     """The noise in each row: the data's own column, which white `levels` must not contradict."""
     column = found.data.get("noise")
     if levels is None:
@@ -333,7 +258,7 @@ def _noise_power(levels: Array | None, found: _Measurements) -> Array:
                 "it has no column `noise`, so give --shape-noise or --noise (0 if there is none)"
             )
         return column
-    white = noise_of_rows(levels, found.rows, found.windows)
+    white = levels[found.rows.bin1] * found.white
     if (
         column is not None
         and (row := differing_row(column, white, kept_rows(found.data))) is not None

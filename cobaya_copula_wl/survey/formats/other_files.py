@@ -15,6 +15,7 @@ _CATALOGUE_COLUMN = re.compile(r"\b(ra|dec|alpha_j2000|(e|g|gamma)_?[12])\b", re
 _NEEDED = "`survey` must be a survey file in YAML, a SACC file or a CosmoSIS two-point file."
 _TABLE = "Write a survey file that names it, with the keys band_powers, covariance and sources."
 _MEASURE = "Measure its band powers first, with NaMaster for example."
+FOR_HEALPIX_MAPS = "`copula-wl calibrate --healpix` makes a survey from it and simulated maps."
 
 
 def is_fits_or_hdf5(path: Path) -> bool:
@@ -48,7 +49,7 @@ def _describe_array(path: Path) -> str:
     if array.dtype.names:
         return f"it is a NumPy table with named columns, such as a catalogue. {_MEASURE}"
     if is_healpix(array.shape):
-        return f"it has the size of a HEALPix map. {_MEASURE}"
+        return f"it has the size of a HEALPix map. {FOR_HEALPIX_MAPS}"
     return (
         f"it is a NumPy array of shape {array.shape}. For maps or simulated band powers, use "
         "`copula-wl calibrate`."

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, import_extra
+from .other_files import FOR_HEALPIX_MAPS
 
 _HDF5_MARK = b"\x89HDF\r\n\x1a\n"
 _CATALOGUE_COLUMN = re.compile(
@@ -50,7 +51,7 @@ def _other_fits(path: Path) -> str | None:
                 return None
             headers.append(hdu.header)
     if any(h.get("PIXTYPE") == "HEALPIX" or "NSIDE" in h for h in headers):
-        return f"it is a HEALPix map, not band powers. {_MEASURE_FIRST}"
+        return f"it is a HEALPix map, not band powers. {FOR_HEALPIX_MAPS}"
     columns = [str(name) for h in headers for name in h["TTYPE*"].values()]
     if _is_catalogue(columns):
         return _CATALOGUE
@@ -78,7 +79,7 @@ def _other_hdf5(stream: Any) -> str | None:
         if file.visititems(is_sacc):
             return None
     if "nside" in map(str.lower, names):
-        return f"it is a HEALPix map, not band powers. {_MEASURE_FIRST}"
+        return f"it is a HEALPix map, not band powers. {FOR_HEALPIX_MAPS}"
     if _is_catalogue(names):
         return _CATALOGUE
     return f"it is an HDF5 file (of {', '.join(names[:6]) or 'nothing'}), but not SACC"

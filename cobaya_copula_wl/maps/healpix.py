@@ -1,0 +1,107 @@
+"""Pseudo-spectra of HEALPix maps, and how a mask couples their multipoles."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError, import_extra
+from ..memory import require_memory
+from ..physics.tracers import Field
+from .decoupling import Coupling
+from .pixel_window import pixel_window
+
+Pixels = Literal["averaged", "smoothed", "sampled"]
+"""What a pixel holds. `averaged` is the mean of the field over it. The others are its value at the
+centre, for a field that ends at ell = 3 nside - 1, with or without the pixel window."""
+
+# Bands end at this multiple of nside. There, aliases are an eighth of an averaged map's signal.
+_PIXEL_SCALE = 2
+# healpy transforms a mask up to this multiple of nside. Beyond, its spectrum is taken to be flat.
+_MASK_SCALE = 4
+
+
+class HealpixGeometry:
+    """The `Geometry` of maps in RING order. Shear has the components Q and U, as in healpy.
+
+    A band is the mean over its whole multipoles, without its upper edge and weighted by 2 ell + 1,
+    of C_ell or, with `dl`, of ell (ell + 1) C_ell / 2 pi.
+    """
+
+    area = 4 * np.pi
+
+    def __init__(
+        self, nside: int, edges: tuple[Array, Array], field: Field, pixels: Pixels, dl: bool
+    ) -> None:
+        self._nside, self._pixels, self._is_shear = nside, pixels, field == "shear"
+        self._healpy = import_extra("healpy", "maps")
+        low, high = edges
+        self._last = math.ceil(high[-1]) - 1
+        if self._last > _PIXEL_SCALE * nside:
+            raise InputError(
+                f"the bands reach ell = {high[-1]:g}, beyond the pixel scale: nside {nside} can be "
+                f"trusted up to {_PIXEL_SCALE * nside}"
+            )
+        # An averaged map has as many modes as pixels.
+        self._ell_max = math.isqrt(12 * nside**2) - 1 if pixels == "averaged" else 3 * nside - 1
+        ell = np.arange(self._ell_max + 1)
+        inside = (ell >= low[:, None]) & (ell < high[:, None]) & (ell >= 2 * self._is_shear)
+        for band in np.flatnonzero(~inside.any(axis=1))[:1]:
+            raise InputError(
+                f"the {field} has no multipole in the band from ell = {low[band]:.5g} to "
+                f"{high[band]:.5g}. Merge bands."
+            )
+        if not self._is_shear:
+            inside = np.vstack((ell == 0, inside))
+        factor = np.where(dl & (ell > 0), ell * (ell + 1) / (2 * np.pi), 1.0)
+        modes = inside * (2 * ell + 1)
+        self._binning = (modes * factor / modes.sum(axis=1, keepdims=True))[:, : self._last + 1]
+        self._flat_bands = (inside / factor).T
+        self.white = self._binning.sum(axis=1)
+
+    def pseudo_powers(self, maps: Array) -> Array:
+        """Pairs by (E, or E and B) by bands, of maps that are bins by components by pixels.
+
+        The transforms are plain sums over pixels, for which the coupling matrix is exact.
+        """
+        healpy = self._healpy
+        if self._is_shear:
+            alms = [healpy.map2alm_spin(own, 2, lmax=self._last) for own in maps]
+        else:
+            alms = [[healpy.map2alm(own[0], lmax=self._last, iter=0)] for own in maps]
+        pairs = zip(*np.triu_indices(len(maps)))
+        spectra = [[healpy.alm2cl(*modes) for modes in zip(alms[a], alms[b])] for a, b in pairs]
+        return np.array(spectra) @ self._binning.T
+
+    def coupling(self, first: Array, second: Array) -> Coupling:
+        """Of two masks, with the pixel window in it, so that decoupling takes that out too."""
+        mixing = self._binning @ self._mixing(first, second)
+        ell = np.arange(self._ell_max + 1.0)
+        if self._pixels == "sampled":
+            return Coupling(mixing @ self._flat_bands, ell, mixing)
+        seen = first * second if self._pixels == "averaged" else np.ones(len(first))
+        window = pixel_window(self._nside, self._ell_max, seen)
+        direct = mixing * window.squared
+        if self._pixels == "smoothed":
+            return Coupling(direct @ self._flat_bands, ell, direct)
+        aliased = mixing @ window.aliases + (mixing[::-1] - mixing) @ window.turned
+        both = np.union1d(ell, window.alias_ell)
+        of_ell = np.zeros((*direct.shape[:2], len(both)))
+        of_ell[..., : len(ell)] = direct
+        of_ell[..., both.searchsorted(window.alias_ell)] += aliased
+        return Coupling(direct @ self._flat_bands, both, of_ell)
+
+    def _mixing(self, first: Array, second: Array) -> Array:
+        """(1 or 2) by the multipoles of the pseudo-spectrum by those of the pixels' spectrum."""
+        healpy, convolve = self._healpy, import_extra("convolvecl", "maps")
+        size = 8 * (3 if self._is_shear else 1) * self._last * self._ell_max
+        require_memory(size, "the mask's coupling matrix", "Lower nside, or the last band.")
+        needed = self._last + self._ell_max
+        known = min(needed, _MASK_SCALE * self._nside)
+        masks = [first] if np.array_equal(first, second) else [first, second]
+        spectrum = healpy.alm2cl(*(healpy.map2alm(mask, lmax=known, iter=0) for mask in masks))
+        spectrum = np.pad(spectrum, (0, needed - known), "mean", stat_length=self._nside)
+        if self._is_shear:
+            return convolve.mixmat_eb(spectrum, self._last, self._ell_max, spin=(2, 2))[:2]
+        return convolve.mixmat(spectrum, self._last, self._ell_max)[None]
