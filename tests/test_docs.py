@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import healpy as hp
 import numpy as np
 import pytest
 from cobaya import run
@@ -36,6 +37,15 @@ def short_run(path):
     )
 
 
+def save_masked_maps():
+    np.random.seed(0)  # noqa: NPY002 (healpy draws from this)
+    cl = 1e-7 / np.arange(1, 49)
+    skies = [hp.synfast([cl, cl, 0 * cl, 0 * cl], 16, new=True)[1:] for _ in range(10)]
+    np.save("skies.npy", skies[1:]), hp.write_map("sky.fits", skies[0], dtype=float)
+    hp.write_map("footprint.fits", np.arange(3072) < 2000, dtype=np.uint8)
+    np.save("mask.npy", np.indices((64, 64))[0] < 50)
+
+
 def follow(line):
     words = shlex.split(line, comments=True)
     if words[0] == "copula-wl":
@@ -59,6 +69,8 @@ def test_a_page_can_be_followed(page):
     maps = 0.01 * np.random.default_rng(0).standard_normal((31, 64, 64))
     Path("maps").mkdir()
     np.save("maps/stack.npy", maps[1:]), np.save("observed.npy", maps[0])
+    if page.name == "masks.md":
+        save_masked_maps()
     for language, text in blocks(page):
         if language == "yaml":
             info = yaml_load(text)
