@@ -55,7 +55,7 @@ def _post_run(names: Mapping[str, Any]) -> Run:
         columns = [p for p in block.get("output_params") or () if p in new["params"]]
         (kept if stays else orphaned).extend(columns)
     chains = names["output_in"] or None, names["output_out"] or None
-    return Run(*chains, kept_columns=kept, orphaned_columns=orphaned)
+    return Run(*chains, kept_columns=kept, orphaned_columns=orphaned, priors=new["prior"])
 
 
 def model_being_built() -> Model | None:
@@ -160,6 +160,11 @@ def dependents(theory: Theory) -> list[Theory]:
     """The components that use the results of `theory`, directly or not."""
     dependencies = theory.provider.model._dependencies
     return [component for component, sources in dependencies.items() if theory in sources]
+
+
+def theories_behind(component: Theory) -> set[Theory]:
+    """The components whose results `component` uses, directly or not."""
+    return set(component.provider.model._dependencies.get(component, ()))
 
 
 def request_as_products(component: Theory, requests: Mapping[str, Any], beside: str) -> None:

@@ -23,6 +23,19 @@ class Run:
     # In `post`: the derived columns of the likelihoods that stay, and of those that are removed.
     kept_columns: Collection[str] = ()
     orphaned_columns: Collection[str] = ()
+    # In `post`: the new chain's whole `prior:` block. The model has only what is added to it.
+    priors: Mapping[str, Any] | None = None
+
+    def recorded_likelihoods(self) -> dict[str, Mapping[str, Any]]:
+        """The earlier chain's blocks of options, by name, as they were before this run."""
+        record = self.earlier.get_updated_info(use_cache=True) if self.earlier else None
+        blocks = (record or {}).get("likelihood") or {}
+        return {name: block for name, block in blocks.items() if isinstance(block, Mapping)}
+
+    def recorded_copulas(self) -> dict[str, Mapping[str, Any]]:
+        """Those that are of `CopulaLikelihood` or a subclass, which its options show."""
+        blocks = self.recorded_likelihoods().items()
+        return {name: x for name, x in blocks if {"survey", "convention"} <= x.keys()}
 
     def restore_record(self) -> None:
         """Undo Cobaya's rewriting of a resumed chain's settings, which precedes our checks."""

@@ -250,6 +250,7 @@ def run_toys(
     for reach in (50, 100) if far and fast_camb(objective.model) else (None, 50, 100):
         if reach:
             _log.info("Training a surrogate for the toys, to a chi-square of %d.", reach)
+            info = _with_same_fiducials(info, objective, plan)
             info = _centred_on(info, objective, centre, reach)
             objective = Objective(build_model(info), plan.fix)
         fitter = _Fitter(objective, plan)
@@ -274,6 +275,17 @@ def run_toys(
         f"where the toys go, the surrogate errs by {error:.2g} in chi-square. Lower FastCAMB's "
         "`tolerance`, or use `camb`."
     )
+
+
+def _with_same_fiducials(info: Info, objective: Objective, plan: Plan) -> Info:
+    """The input with each `fiducial: best_fit` that is in use held, whatever data it is given."""
+    blocks = dict(info["likelihood"])
+    for name, like in objective.model.likelihood.items():
+        if isinstance(like, LensingLikelihood) and like.survey.fiducial_is_best_fit:
+            survey = like.with_fiducial() if plan.draw_from == "copula" else like.survey
+            if survey.fiducial is not None:
+                blocks[name] = _options(blocks[name]) | {"fiducial": survey.fiducial}
+    return info | {"likelihood": blocks}
 
 
 def _centred_on(info: Info, objective: Objective, point: Array, reach: float) -> Info:

@@ -35,8 +35,8 @@ ia_pivot:
 # The noise, if the survey does not give it: {sigma_e: per component, n_gal: per square arcminute},
 # each one number or one for each bin; or 0. Only the copula uses it.
 shape_noise:
-# The cosmology for which the covariance holds, under CAMB's names, if the survey gives no fiducial
-# signal. Only the copula uses it.
+# Where the covariance holds, in place of the survey's fiducial signal: a cosmology under CAMB's
+# names, or best_fit for the Gaussian best fit to this survey. Only the copula uses it.
 fiducial:
 # Your own effects, like [my_module.MyEffect]: subclasses of cobaya_copula_wl.Systematic.
 systematics:

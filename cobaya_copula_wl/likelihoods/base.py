@@ -61,10 +61,14 @@ class BandPowerLikelihood(Likelihood):
         super().initialize_with_provider(provider)
         with ending_the_run(self.log):
             self._check_model(provider.model)
+            self._complete()
             self._check_resumed(provider)
 
     def _check_model(self, model: Model) -> None:
         """Refuse what cannot work with the model's other parts, before anything is computed."""
+
+    def _complete(self) -> None:
+        """Build whatever had to wait for the rest of the model."""
 
     def _check_resumed(self, provider: Provider) -> None:
         """The last of our likelihoods does this for all, unless `FastCAMB` will."""

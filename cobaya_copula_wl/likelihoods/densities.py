@@ -137,11 +137,12 @@ def check_copula_inputs(survey: Survey) -> None:
             "the noise power that was subtracted: give a column `noise`, or `shape_noise: "
             f"{{sigma_e: ..., n_gal: ...}}` (0 if there is none) {where}"
         )
-    if survey.fiducial is None and survey.fiducial_cosmology is None:
+    if survey.fiducial is None and not (survey.fiducial_cosmology or survey.fiducial_is_best_fit):
         missing.append(
             "the fiducial signal for which the covariance holds: give a column `fiducial`, or a "
             f"cosmology as `fiducial: {{H0: ..., ombh2: ..., omch2: ..., As: ...}}` {where}, or "
-            "`realisations` in place of the covariance"
+            "`realisations` in place of the covariance. If it holds near the data's own best fit, "
+            "as most published ones do, set `fiducial: best_fit`"
         )
     if missing:
         raise InputError(f"the copula needs {'. It also needs '.join(missing)}.")

@@ -10,10 +10,12 @@ from cobaya.model import Model
 from .. import settings
 from ..arrays import Array
 from ..errors import InputError, blaming
-from ..internals import label_by_default, model_being_built, record_option
+from ..internals import current_run, label_by_default, model_being_built, record_option
+from ..models import Info
 from ..physics.sources import OutOfRange
 from ..physics.systematics.stages import Effect
 from ..physics.windows import Windows
+from ..runs import Run
 from ..stats.densities import IMPOSSIBLE, Density
 from ..stats.marginals import MARGINALS
 from ..survey.checks import check_fiducial
@@ -22,12 +24,18 @@ from ..survey.options import OPTIONS
 from ..survey.record import MAX_ELL, Rows, Survey
 from . import densities
 from .base import BandPowerLikelihood, ending_the_run
+from .fitted import best_fit_signal
 from .nonlinear import check_feedback
 from .nuisance import Nuisances, published_priors
 from .own_systematics import as_recorded, own_systematics
 from .parameters import chi2_name, input_ranges, renew_in_post, unclaimed_inputs
 from .spectra import Spectra, check_merged_redshifts, rerun_theory, route_densities
 from .stored import survey_of_block
+from .stored_fiducial import discard_stale_fiducial, fiducial_of_chain, keep_fiducial
+
+
+class _NoModelYet(InputError):
+    """The best fit was asked for before the model that it needs was whole."""
 
 
 class LensingLikelihood(BandPowerLikelihood):
@@ -71,11 +79,29 @@ class LensingLikelihood(BandPowerLikelihood):
             self._nuisances = Nuisances(survey, own, self.prefix)
             self._effects: list[Effect] = []
             self._theory_has_loops = False
-            with blaming(survey.name):
-                density, self._rows = self._density()
-                self.spectra = self._spectra_of(self._rows)
-            self._use(density, survey.value[survey.kept])
+            self._run: Run | None = None  # until the likelihood is in a model
+            self._build_density()
         self._chi2_name = chi2_name(self.prefix, self.output_params)
+
+    def _build_density(self) -> None:
+        """One that needs the best fit only checks its options, until `_complete` calls again."""
+        survey: Survey = self.survey
+        with blaming(survey.name):
+            try:
+                density, self._rows = self._density()
+            except _NoModelYet:
+                density, self._rows = None, densities.copula_rows(survey)
+            self.spectra = self._spectra_of(self._rows, self._effects)
+        self._waits_for_fit = density is None
+        if density is not None:
+            self._use(density, survey.value[survey.kept])
+
+    def _complete(self) -> None:
+        if self._run is None:
+            self._run = current_run()
+            discard_stale_fiducial(self._run, self.prefix)
+        if self._waits_for_fit:
+            self._build_density()
 
     def _density(self) -> tuple[Density, Array]:
         """The density, and the rows of the survey that it needs predicted."""
@@ -94,13 +120,49 @@ class LensingLikelihood(BandPowerLikelihood):
         )
 
     def with_fiducial(self) -> Survey:
-        """The survey, with any fiducial cosmology turned into band powers."""
+        """The survey, with a fiducial cosmology or `best_fit` turned into a signal.
+
+        Under MPI, all ranks must make the first call together.
+        """
         survey: Survey = self.survey
         if survey.fiducial is None and survey.fiducial_cosmology:
             spectra = self._spectra_of(np.arange(len(survey.rows)))
             fiducial = spectra.at(survey.fiducial_cosmology)
             self.survey = check_fiducial(replace(survey, fiducial=fiducial))
+        elif survey.fiducial is None and survey.fiducial_is_best_fit:
+            if self._run is None:
+                raise _NoModelYet("`fiducial: best_fit` needs the likelihood to be in a model")
+            fiducial = fiducial_of_chain(self._run, self.prefix, survey)
+            if fiducial is None:
+                fiducial = self._best_fit_signal(self._run)
+            self.survey = check_fiducial(replace(survey, fiducial=fiducial))
+            keep_fiducial(self._run, self.prefix, self.survey)
         return self.survey
+
+    def _best_fit_signal(self, run: Run) -> Array:
+        info = self.provider.model.info()
+        priors = (info.get("prior") or {}) if run.priors is None else run.priors
+        try:
+            return best_fit_signal(self, self._as_gaussian(info), priors)
+        except InputError as error:
+            raise InputError(
+                f"`fiducial: best_fit` has failed: {str(error).rstrip('.')}. A fiducial cosmology "
+                "or column needs no fit."
+            ) from None
+
+    def _as_gaussian(self, info: Info) -> dict[str, Any]:
+        """The block of this likelihood, or of a user's subclass, with the Gaussian density."""
+        given = info["likelihood"][self.get_name()]
+        names = {*self.get_defaults(), *(given if isinstance(given, Mapping) else ())}
+        names -= CopulaLikelihood.get_defaults().keys() - GaussianLikelihood.get_defaults().keys()
+        names -= {"class", "params", "output_params", "version"}
+        members = {"_density": GaussianLikelihood._density, "__module__": __name__}
+        return (
+            {name: getattr(self, name) for name in sorted(names) if hasattr(self, name)}
+            | dict.fromkeys(OPTIONS)  # the record has them in it
+            | {"survey": self.survey, "input_params": list(self.input_params)}
+            | {"external": type("GaussianStandIn", (type(self),), members)}
+        )
 
     def predict_rows(self, rows: Array) -> Array:
         """Any rows of the survey, cut ones too, at the parameters last evaluated."""

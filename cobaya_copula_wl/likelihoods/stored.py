@@ -72,10 +72,9 @@ def _load(block: Mapping[str, Any], packages_path: str | None) -> Survey:
 
 def _with_copy(run: Run, block: Mapping[str, Any]) -> dict[str, Any] | None:
     """The same block on the chain's copy of its survey, which has the recorded options in it."""
-    record = run.earlier.get_updated_info(use_cache=True) if run.earlier else None
     blocks = []
-    for then in ((record or {}).get("likelihood") or {}).values():
-        if not isinstance(then, Mapping) or str(then.get("survey")) != str(block["survey"]):
+    for then in run.recorded_likelihoods().values():
+        if str(then.get("survey")) != str(block["survey"]):
             continue
         copy = _copy_beside(run, str(then.get("version")).partition("+")[2])
         changed = {key: x for key, x in block.items() if str(x) != str(then.get(key))}

@@ -54,7 +54,7 @@ def find_best(
 ) -> BestFit:
     """Raises `FitError` unless the lowest of the minima found has converged."""
     with objective.searching():
-        points = _starts(objective, starts, seed, also_from)
+        points = starting_points(objective, starts, seed, also_from)
         minima = [_descend(objective, point) for point in points]
         if not minima:
             raise FitError("the likelihood is zero at `ref` and at every other start tried")
@@ -79,7 +79,9 @@ def find_best(
     raise FitError("the fit did not converge. The likelihood may be noisy, or have no maximum.")
 
 
-def _starts(objective: Objective, count: int, seed: int, also_from: Array | None) -> list[Array]:
+def starting_points(
+    objective: Objective, count: int, seed: int, also_from: Array | None = None
+) -> list[Array]:
     """The centre of `ref`, a draw from it, and then the best of a few draws from the prior."""
     prior, rng = objective.model.prior, np.random.default_rng(settings.count(seed, "seed", 0))
     points = [central_point(objective.model)] if also_from is None else [also_from]

@@ -127,6 +127,14 @@ class Objective:
         pulls = (point[self.gaussian] - centres) / self.sigmas
         return float(pulls @ pulls)
 
+    def prior_chi2(self, point: Array) -> float:
+        """-2 ln of all priors, which needs no theory."""
+        return float(-2 * self.model.prior.logp(point))
+
+    def cheapest_first(self, indices: Array) -> Array:
+        """These parameters, in the order in which to move them one by one."""
+        return indices[np.argsort(self._cost[indices], kind="stable")]
+
     def values(self, point: Array, names: list[str]) -> Array:
         """Sampled and derived parameters alike."""
         known = dict(zip(self.names, point))
@@ -205,7 +213,7 @@ class Objective:
     def axis_widths(self, point: Array) -> Array:
         """For each parameter alone, the step that raises the chi-square by about one."""
         widths, longest, centre = self.rough_widths(), self.widths / 4, self(point)
-        for i in np.argsort(self._cost, kind="stable"):
+        for i in self.cheapest_first(np.arange(len(point))):
             step, cramped = widths[i], False
             for _ in range(8):
                 bend = self._bend(point, centre, i, step)

@@ -51,6 +51,8 @@ def survey_digest(survey: Survey) -> str:
     cosmology = sorted((survey.fiducial_cosmology or {}).items())
     field = survey.field if survey.sky == "curved" else f"{survey.field} on a flat sky"
     hasher = hashlib.sha256(repr([field, sample, cosmology]).encode())
+    if survey.fiducial is None and survey.fiducial_is_best_fit:
+        hasher.update(b"best fit")
     for array in numbers:
         # Adding zero turns -0.0 into 0.0.
         hasher.update(b"none" if array is None else (np.round(array, _DECIMALS) + 0.0).tobytes())

@@ -25,6 +25,7 @@ OPTIONS = (
     *("statistics", "cosebis_range", "drop_bins", "ell_min", "ell_max", "cuts"),
     *("sky", "angles", "ia_pivot", "shape_noise", "fiducial", "data"),
 )
+BEST_FIT = "best_fit"  # a value of `fiducial`
 ARCMIN2_PER_STERADIAN = (60 * 180 / np.pi) ** 2
 
 
@@ -74,12 +75,26 @@ def with_options(survey: Survey, options: Mapping[str, Any], folder: Path = Path
         survey = replace(survey, noise=noise_of_rows(levels, survey.rows, survey.windows))
         if levels.any() and not survey.rows.is_band.any():
             log.info("%s: `shape_noise` is not used, as it biases only band powers.", survey.name)
-    if options.get("fiducial") is not None:
-        if survey.realisations is not None:
-            raise InputError("`fiducial` cannot be given: the mean of the realisations is that")
-        cosmology = settings.cosmology(options["fiducial"], "fiducial")
-        survey = replace(survey, fiducial=None, fiducial_cosmology=cosmology)
-    return _with_geometry(_with_cuts_and_data(survey, options, folder), options)
+    survey = _with_geometry(_with_cuts_and_data(survey, options, folder), options)
+    fiducial = options.get("fiducial")
+    return survey if fiducial is None else _with_fiducial(survey, fiducial)
+
+
+def _with_fiducial(survey: Survey, given: Any) -> Survey:
+    """`given` is `best_fit`, a cosmology or, from Python, the signal in each row."""
+    if survey.realisations is not None:
+        raise InputError("`fiducial` cannot be given: the mean of the realisations is that")
+    survey = replace(survey, fiducial=None, fiducial_cosmology=None, fiducial_is_best_fit=False)
+    if isinstance(given, np.ndarray):
+        return replace(survey, fiducial=given)
+    if isinstance(given, Mapping):
+        return replace(survey, fiducial_cosmology=settings.cosmology(given, "fiducial"))
+    if str(given).lower() != BEST_FIT:
+        raise InputError(
+            f"fiducial must be a cosmology, as a mapping under CAMB's names, or `{BEST_FIT}`; "
+            f"not {given!r}"
+        )
+    return replace(survey, fiducial_is_best_fit=True)
 
 
 def _with_geometry(survey: Survey, options: Mapping[str, Any]) -> Survey:

@@ -37,7 +37,8 @@ class Survey:
     field: Field = "convergence"
     noise: Array | None = None  # what was subtracted
     fiducial: Array | None = None  # the signal for which the covariance holds,
-    fiducial_cosmology: Mapping[str, Any] | None = None  # or the cosmology that predicts it
+    fiducial_cosmology: Mapping[str, Any] | None = None  # or the cosmology that predicts it,
+    fiducial_is_best_fit: bool = False  # or it is the Gaussian best fit, which a likelihood finds
     realisations: Array | None = None  # the simulations behind the covariance, noise subtracted
     finite_sample: FiniteSample | None = None
     psf: Array | None = None  # the templates pp, pq and qq, 3 by rows

@@ -12,6 +12,7 @@ from ...atomic import refuse_overwrite, replacing
 from ...physics.rows import CORRELATIONS, STATISTICS
 from ...physics.sources import Sources
 from ...physics.windows import Windows
+from ..options import BEST_FIT
 from ..record import Rows, Survey
 from .band_table import PSF_COLUMNS
 from .data_sets import counts_shear_twice
@@ -94,6 +95,8 @@ def optional_settings(survey: Survey) -> dict[str, Any]:
     given: dict[str, Any] = {}
     if survey.fiducial is None and survey.fiducial_cosmology:
         given["fiducial"] = dict(survey.fiducial_cosmology)
+    elif survey.fiducial is None and survey.fiducial_is_best_fit:
+        given["fiducial"] = BEST_FIT
     if survey.finite_sample:
         given["constrained_parameters"] = survey.finite_sample.parameters
     elif survey.realisations is not None:
