@@ -141,9 +141,20 @@ def test_the_leakage_survives_every_format(name):
         assert yaml.safe_load(Path("copy/survey.yaml").read_text())["format"] == 2
     if name == "copy.sacc":
         file = sacc.Sacc.load_fits(name)
+        theirs = file.get_bandpower_windows(file.indices(tracers=("source_0", "source_0")))
+        assert theirs.weight.shape[1] == 4  # other codes see the windows of E alone
         file.remove_selection(tracers=("source_0", "source_0"))
         file.save_fits("cut.sacc")
         np.testing.assert_allclose(applied(load_survey("cut.sacc"))[1], expected(arrays)[1][4:])
+
+
+def test_leakage_between_whole_multipoles_survives_sacc_beside_an_empty_row():
+    survey = load_survey(with_windows(workspace()))
+    leak = Windows.top_hats(survey.rows.low, survey.rows.high).scaled(np.arange(24) / 100)
+    survey = replace(
+        survey, windows=Windows(survey.windows.ell, survey.windows.weights).with_b(leak)
+    )
+    np.testing.assert_allclose(applied(load_survey(save_survey(survey, "a.sacc"))), applied(survey))
 
 
 def test_the_b_modes_of_tatt_are_seen_through_the_leakage():

@@ -19,7 +19,8 @@ FILE_KEY = "copula_wl"
 TRACER_KEY = "CWL"  # sacc adds META_ in front, and a plain FITS keyword has eight letters
 SCALE_TAG = "band_scale"  # the survey's own band power is this times the file's
 NODES_TAG = "band_nodes"  # which entry of the metadata's `nodes` this row's window came from
-B_WINDOWS_KEY = "b_windows"  # in the metadata: the weights of C_BB, for each entry of `nodes`
+# A row's window from B modes is a further column of its table of windows, with nodes of its own.
+B_INDEX_TAG, B_NODES_TAG = "b_window_ind", "b_band_nodes"
 ANGLE_BIN_TAG = "angle_bin"  # rows of xi+ or of xi- with one number are in one angular bin
 
 # A row's fiducial is the mean of its realisations up to rounding: this many standard deviations.

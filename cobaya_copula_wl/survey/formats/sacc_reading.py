@@ -17,7 +17,7 @@ from ..record import Rows, Survey
 from . import row_columns, sacc_extras
 from .band_table import PSF_COLUMNS
 from .bin_edges import say_if_no_edges, with_recovered_edges
-from .sacc_extras import ANGLE_BIN_TAG, B_WINDOWS_KEY, NODES_TAG, SCALE_TAG
+from .sacc_extras import ANGLE_BIN_TAG, B_INDEX_TAG, B_NODES_TAG, NODES_TAG, SCALE_TAG
 from .sacc_opening import open_sacc
 from .sacc_types import chosen_points
 from .sacc_windows import read_window, shared_centres, with_nodes_restored
@@ -189,7 +189,9 @@ def _bands(
     edges = np.where(has_edges, edges, ell)
     if (wrong := ~(edges > 0).all(axis=0)).any():
         raise InputError(f"band power {wrong.argmax() + 1} has an `ell` that is not above 0")
-    windows = _windows(points, field, extras)
+    windows = _windows(points, field, extras, "window_ind", NODES_TAG)
+    if any(B_INDEX_TAG in point.tags for point in points):
+        windows = windows.with_b(_windows(points, field, extras, B_INDEX_TAG, B_NODES_TAG))
     if has_edges.any():
         return np.array([*edges, ell]), windows
     centres = shared_centres(ell, bins, windows)
@@ -201,23 +203,23 @@ def _bands(
     return np.array([centres] * 3), windows
 
 
-def _windows(points: list[Any], field: Field, extras: dict[str, Any]) -> Windows:
+def _windows(
+    points: list[Any], field: Field, extras: dict[str, Any], index_tag: str, nodes_tag: str
+) -> Windows:
     sacc = import_extra("sacc", "sacc")
     nodes = dict(enumerate(extras.get("nodes", ())))
     read: dict[tuple[Any, ...], tuple[Array, Array]] = {}  # pairs of bins often share windows
     rows = []
     for point in points:
         tags = point.tags
-        key = (id(tags.get("window")), tags.get("window_ind"), tags.get(NODES_TAG), tags["ell"])
+        key = (id(tags.get("window")), tags.get(index_tag), tags.get(nodes_tag), tags["ell"])
         if key not in read:
-            read[key] = read_window(point, sacc)
-            if tags.get(NODES_TAG) in nodes:
-                ell, weights = np.array(nodes[tags[NODES_TAG]], dtype=float)
+            read[key] = read_window(point, sacc, index_tag)
+            if tags.get(nodes_tag) in nodes:
+                ell, weights = np.array(nodes[tags[nodes_tag]], dtype=float)
                 read[key] = with_nodes_restored(read[key], (ell, weights), field)
         rows.append(read[key])
-    of_b = dict(enumerate(np.array(x, dtype=float) for x in extras.get(B_WINDOWS_KEY, ())))
-    b_rows = [tuple(of_b.get(point.tags.get(NODES_TAG), np.empty((2, 0)))) for point in points]
-    return Windows.from_rows(rows).with_b(Windows.from_rows(b_rows))
+    return Windows.from_rows(rows)
 
 
 def _sources(tracers: list[Any]) -> Sources:

@@ -24,8 +24,8 @@ _OF_A_STEP = 0.25
 _ROUNDING = 1e-12
 
 
-def read_window(point: Any, sacc: Any) -> Window:
-    """The window of one data point. Without one, the point is C_ell at its `ell`."""
+def read_window(point: Any, sacc: Any, index_tag: str) -> Window:
+    """The window of a point, in the column `index_tag`. Without one, it is C_ell at its `ell`."""
     window = point.tags.get("window")
     if window is None:
         return np.array([point.tags["ell"]], dtype=float), np.ones(1)
@@ -36,9 +36,9 @@ def read_window(point: Any, sacc: Any) -> Window:
         raise InputError("a band power names a window that is not in the file")
     weights = np.asarray(window.weight)
     if weights.ndim == 2:
-        index = point.tags.get("window_ind", -1)
+        index = point.tags.get(index_tag, -1)
         if index not in range(weights.shape[1]):
-            raise InputError("a band power has no valid `window_ind` into its window")
+            raise InputError(f"a band power has no valid `{index_tag}` into its window")
         weights = weights[:, int(index)]
     used = np.flatnonzero(weights)
     return np.asarray(window.values)[used].astype(float), weights[used].astype(float)

@@ -18,9 +18,16 @@ import numpy as np
 from ...arrays import Array
 from ...atomic import refuse_overwrite, replacing
 from ...errors import import_extra
-from ...physics.windows import Windows
 from ..record import Rows, Survey
-from .sacc_extras import ANGLE_BIN_TAG, B_WINDOWS_KEY, FILE_KEY, NODES_TAG, SCALE_TAG, TRACER_KEY
+from .sacc_extras import (
+    ANGLE_BIN_TAG,
+    B_INDEX_TAG,
+    B_NODES_TAG,
+    FILE_KEY,
+    NODES_TAG,
+    SCALE_TAG,
+    TRACER_KEY,
+)
 from .sacc_types import CONVERGENCE, DATA_TYPES
 from .sacc_windows import Window, for_other_readers, moved_nodes
 from .writing import optional_columns, optional_settings, plane_peaks
@@ -38,10 +45,10 @@ _LAST_DENSE_ELL = 30_000
 class _MeanWindows:
     """A survey's windows as the file holds them. Rows with one shape of window share it."""
 
-    shapes: list[Window]  # on whole multipoles, each summing to 1
+    shapes: list[Window]  # on whole multipoles; those of E modes sum to 1
     nodes: list[Window]  # for each shape, what was moved to make it so
-    b_shapes: list[Window]  # for each shape, the weights of C_BB
     shape_of_row: list[int]
+    b_shape_of_row: list[int]  # empty unless the windows see B modes
     scale: Array  # for each row, the sum of its own window
 
 
@@ -53,9 +60,9 @@ def write_sacc(survey: Survey, path: Path, force: bool) -> None:
     _add_tracers(file, survey)
     _add_rows(file, survey, windows, sacc)
     file.add_covariance(survey.covariance / np.outer(windows.scale, windows.scale))
-    extras = optional_settings(survey) | {"nodes": _listed(windows.nodes)}
+    nodes = [[ell.tolist(), weights.tolist()] for ell, weights in windows.nodes]
+    extras = optional_settings(survey) | {"nodes": nodes}
     if survey.windows.b:
-        extras[B_WINDOWS_KEY] = _listed(windows.b_shapes)
         log.info("%s: SACC has no windows from B to E, so other codes will not see them.", path)
     if survey.halo_masses is not None:
         extras["halo_masses"] = survey.halo_masses[:2].tolist()
@@ -68,31 +75,26 @@ def write_sacc(survey: Survey, path: Path, force: bool) -> None:
             file.save_fits(str(temporary))
 
 
-def _listed(windows: list[Window]) -> list[list[list[float]]]:
-    return [[ell.tolist(), weights.tolist()] for ell, weights in windows]
-
-
 def _mean_windows(survey: Survey) -> _MeanWindows:
     shapes: list[Window] = []
-    nodes, b_shapes, shape_of_row, scales = [], [], [], []
+    nodes: list[Window] = []
     known: dict[bytes, int] = {}
-    of_b = survey.windows.b or Windows.empty(len(survey.rows))
-    for (ell, weights), (b_ell, b_weights) in zip(survey.windows.rows(), of_b.rows()):
-        whole_ell, whole_weights = for_other_readers((ell, weights), survey.field)
-        scale = whole_weights.sum()
-        if scale == 0 or abs(scale - 1) < 1e-12:  # an empty window, or a mean already
-            scale = 1.0
+
+    def number(window: Window, scale: float) -> int:
+        ell, weights = window[0], window[1] / scale
         # Single precision, so that windows which differ only by a factor are seen to be one shape.
-        both = np.r_[weights, b_weights] / scale
-        key = ell.tobytes() + b_ell.tobytes() + both.astype(np.float32).tobytes()
+        key = ell.tobytes() + weights.astype(np.float32).tobytes()
         if key not in known:
             known[key] = len(shapes)
-            shapes.append((whole_ell, whole_weights / scale))
-            nodes.append(moved_nodes((ell, weights / scale)))
-            b_shapes.append((b_ell, b_weights / scale))
-        shape_of_row.append(known[key])
-        scales.append(scale)
-    return _MeanWindows(shapes, nodes, b_shapes, shape_of_row, np.array(scales))
+            shapes.append(for_other_readers((ell, weights), survey.field))
+            nodes.append(moved_nodes((ell, weights)))
+        return known[key]
+
+    of_e, of_b = survey.windows.rows(), survey.windows.b.rows() if survey.windows.b else []
+    scale = np.array([for_other_readers(window, survey.field)[1].sum() for window in of_e])
+    scale[(scale == 0) | (abs(scale - 1) < 1e-12)] = 1  # an empty window, or a mean already
+    e_numbers, b_numbers = (list(map(number, windows, scale)) for windows in (of_e, of_b))
+    return _MeanWindows(shapes, nodes, e_numbers, b_numbers, scale)
 
 
 def _add_tracers(file: Any, survey: Survey) -> None:
@@ -144,12 +146,16 @@ def _band_tags(rows: Rows, windows: _MeanWindows, sacc: Any) -> dict[int, dict[s
     tags = {}
     for members in rows_of_pair.values():
         shapes = tuple(windows.shape_of_row[row] for row in members)
+        if windows.b_shape_of_row:
+            shapes += tuple(windows.b_shape_of_row[row] for row in members)
         if shapes not in tables:
             tables[shapes] = sacc.BandpowerWindow(*_tabulated([windows.shapes[i] for i in shapes]))
         for index, row in enumerate(members):
             tags[row] = {"window": tables[shapes], "window_ind": index, "ell": rows.centre[row]}
             tags[row] |= {"band_ell_min": rows.low[row], "band_ell_max": rows.high[row]}
             tags[row] |= {SCALE_TAG: windows.scale[row], NODES_TAG: shapes[index]}
+            if (b_index := len(members) + index) < len(shapes):
+                tags[row] |= {B_INDEX_TAG: b_index, B_NODES_TAG: shapes[b_index]}
     return tags
 
 

@@ -120,8 +120,9 @@ def _windows(
 ) -> tuple[Windows, bool]:
     """Those of the band powers in the units of their values, and whether they are of spin 2."""
     is_dl = settings.choice(given.get("units", "cl"), "units", ("cl", "dl")) == "dl"
-    names = given.get("windows", [])
-    names = names if isinstance(names, list) else [names]
+    names = [given["windows"]] if "windows" in given else []
+    if isinstance(given.get("windows"), list) and given["windows"]:
+        names = given["windows"]
     paths = [settings.file_path(name, "windows", folder) for name in names]
     if (paths or is_dl) and not rows.is_band.any():
         raise InputError(f"`{'windows' if paths else 'units'}` is for band powers, and it has none")
