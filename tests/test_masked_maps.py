@@ -69,7 +69,8 @@ def test_windows_give_the_mean_of_maps_that_were_averaged_over_pixels(field):
     w = masked_sky(field, "smoothed", weights).windows
     assert measured(sky, maps).mean(axis=0)[-1] > 1.04 * (w.weights @ spectrum(w.ell))[-1]
     # A white field stays white in the pixels.
-    np.testing.assert_allclose(sky.windows.response, sky.white, rtol=0.005)
+    for own in (sky, masked_sky(field, "averaged", [(Z > 0.7) * 1.0])):
+        np.testing.assert_allclose(own.windows.response, own.white, rtol=0.005)
     noise = np.random.default_rng(0).standard_normal(maps.shape) / hp.nside2resol(NSIDE)
     assert_mean(measured(sky, noise), sky.white)
 
@@ -81,6 +82,23 @@ def test_b_modes_leak_into_narrow_fields_as_the_windows_say():
     powers = measured(sky, np.tile(turned, (1, 2, 1, 1)))
     assert_mean(powers, sky.windows.b_weights @ spectrum(sky.windows.ell))
     assert np.abs(powers.mean(axis=0) / powers.std(axis=0)).max() > 7 / np.sqrt(200)
+
+
+@pytest.mark.parametrize("field", COMPONENTS)
+def test_a_window_is_the_sum_over_the_modes_of_one_multipole(field):
+    sky, ell, last = masked_sky(field, "sampled", [CAP * (1.2 + Y)]), 44, 3 * NSIDE - 1
+    total = 0
+    for m in range(ell + 1):
+        for phase in [1] if m == 0 else [0.5**0.5, 0.5**0.5 * 1j]:
+            alm = np.zeros(hp.Alm.getsize(last), dtype=complex)
+            alm[hp.Alm.getidx(last, ell, m)] = phase
+            total += sky.band_powers(
+                hp.alm2map([alm, alm, 0 * alm], NSIDE)[None][COMPONENTS[field]]
+            )
+    # What E gives to B, B gives to E.
+    for power, weights in zip(total, (sky.windows.weights, sky.windows.b_weights)):
+        column = weights.toarray()[:, sky.windows.ell.searchsorted(ell)]
+        np.testing.assert_allclose(power, column, rtol=1e-8)
 
 
 def test_the_whole_sky_gives_the_spectrum_of_the_map():
@@ -194,6 +212,14 @@ def test_flat_maps_take_a_mask():
     np.save("coarse.npy", mask[::2, ::2])
     with pytest.raises(InputError, match=r"it has 24 pixels a side, .* mixed resolution"):
         calibrate("sims.npy", "data.npy", 1.0, 0, mask="coarse.npy", **options)
+
+
+def test_components_before_bins_are_not_taken_for_bins_before_components():
+    np.save("data.npy", skies(200)[:3, 1:].swapaxes(0, 1))
+    with pytest.raises(InputError, match="the maps of 3 source bins are 3 x 2 x 3072"):
+        calibrate(
+            "s.npy", "data.npy", [1, 2, 3], 0, bands=[9, 30], healpix="sampled", field="shear"
+        )
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, import_extra
-from ..memory import require_memory
 from ..physics.tracers import Field
 from .decoupling import Coupling
+from .harmonics import harmonics, mixed
 from .pixel_window import pixel_window
 
 Pixels = Literal["averaged", "smoothed", "sampled"]
@@ -18,8 +18,9 @@ centre, for a field that ends at ell = 3 nside - 1, with or without the pixel wi
 
 # Bands end at this multiple of nside. There, aliases are an eighth of an averaged map's signal.
 _PIXEL_SCALE = 2
-# healpy transforms a mask up to this multiple of nside. Beyond, its spectrum is taken to be flat.
-_MASK_SCALE = 4
+# Beyond this multiple of nside, a mask's spectrum shows the grid of pixels. That makes aliases,
+# which `pixel_window` already has for an averaged map, so there the spectrum is continued flat.
+_FIRST_ALIAS = 4
 
 
 class HealpixGeometry:
@@ -61,22 +62,16 @@ class HealpixGeometry:
         self.white = self._binning.sum(axis=1)
 
     def pseudo_powers(self, maps: Array) -> Array:
-        """Pairs by (E, or E and B) by bands, of maps that are bins by components by pixels.
-
-        The transforms are plain sums over pixels, for which the coupling matrix is exact.
-        """
-        healpy = self._healpy
-        if self._is_shear:
-            alms = [healpy.map2alm_spin(own, 2, lmax=self._last) for own in maps]
-        else:
-            alms = [[healpy.map2alm(own[0], lmax=self._last, iter=0)] for own in maps]
+        """Pairs by (E, or E and B) by bands, of maps that are bins by components by pixels."""
+        healpy, alms = self._healpy, [harmonics(own, self._last) for own in maps]
         pairs = zip(*np.triu_indices(len(maps)))
         spectra = [[healpy.alm2cl(*modes) for modes in zip(alms[a], alms[b])] for a, b in pairs]
         return np.array(spectra) @ self._binning.T
 
     def coupling(self, first: Array, second: Array) -> Coupling:
         """Of two masks, with the pixel window in it, so that decoupling takes that out too."""
-        mixing = self._binning @ self._mixing(first, second)
+        spectrum = self._mask_spectrum(first, second)
+        mixing = mixed(self._binning, spectrum, self._ell_max, 2 if self._is_shear else 0)
         ell = np.arange(self._ell_max + 1.0)
         if self._pixels == "sampled":
             return Coupling(mixing @ self._flat_bands, ell, mixing)
@@ -92,16 +87,11 @@ class HealpixGeometry:
         of_ell[..., both.searchsorted(window.alias_ell)] += aliased
         return Coupling(direct @ self._flat_bands, both, of_ell)
 
-    def _mixing(self, first: Array, second: Array) -> Array:
-        """(1 or 2) by the multipoles of the pseudo-spectrum by those of the pixels' spectrum."""
-        healpy, convolve = self._healpy, import_extra("convolvecl", "maps")
-        size = 8 * (3 if self._is_shear else 1) * self._last * self._ell_max
-        require_memory(size, "the mask's coupling matrix", "Lower nside, or the last band.")
-        needed = self._last + self._ell_max
-        known = min(needed, _MASK_SCALE * self._nside)
+    def _mask_spectrum(self, first: Array, second: Array) -> Array:
+        ell_max = self._last + self._ell_max
+        if self._pixels == "averaged":
+            ell_max = min(ell_max, _FIRST_ALIAS * self._nside)
         masks = [first] if np.array_equal(first, second) else [first, second]
-        spectrum = healpy.alm2cl(*(healpy.map2alm(mask, lmax=known, iter=0) for mask in masks))
-        spectrum = np.pad(spectrum, (0, needed - known), "mean", stat_length=self._nside)
-        if self._is_shear:
-            return convolve.mixmat_eb(spectrum, self._last, self._ell_max, spin=(2, 2))[:2]
-        return convolve.mixmat(spectrum, self._last, self._ell_max)[None]
+        spectrum = self._healpy.alm2cl(*(harmonics(mask[None], ell_max)[0] for mask in masks))
+        missing = self._last + self._ell_max - ell_max
+        return np.pad(spectrum, (0, missing), "mean", stat_length=self._nside)

@@ -1,5 +1,6 @@
 """HEALPix maps in FITS or .npy files, read one at a time and put in RING order."""
 
+import functools
 import math
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from ..physics.tracers import Field
 
 # The maps of one bin. Of three, as healpy has I, Q and U, the first is the convergence.
 _COMPONENTS = {"convergence": (1,), "shear": (2, 3)}
+_UNSEEN = (-1.638e30, -1.637e30)  # around HEALPix's mark of a missing pixel, in any precision
 
 
 def nside_of(pixels: int) -> int:
@@ -63,7 +65,7 @@ def _components(shape: tuple[int, ...], n_bins: int, allowed: tuple[int, ...], f
     axes = [n for n in shape[:-1] if n != 1]
     for count in allowed:
         own = [n for n in (n_bins, count) if n != 1]
-        if axes == own or math.prod(axes) == n_bins * count:
+        if axes in (own, [n_bins * count]):
             return count
     for count in () if fits or 0 in axes else allowed:
         if axes[1:] == [n for n in (n_bins, count) if n != 1]:
@@ -82,14 +84,19 @@ def _keyword(header: dict, name: str) -> str:
 
 def _in_ring_order(maps: Array, header: dict, nested: bool) -> Array:
     """With NaN where the maps are UNSEEN."""
-    healpy = import_extra("healpy", "maps")
-    maps[np.abs(maps / healpy.UNSEEN - 1) < 1e-5] = np.nan  # it may be in single precision
+    maps[(maps > _UNSEEN[0]) & (maps < _UNSEEN[1])] = np.nan
     ordering = _keyword(header, "ORDERING")
     if not (ordering.startswith("NEST") if ordering else nested):
         return maps
-    if not healpy.isnsideok(nside := nside_of(maps.shape[-1]), nest=True):
+    return maps.take(_nested_places(maps.shape[-1]), axis=-1)
+
+
+@functools.lru_cache(maxsize=1)
+def _nested_places(pixels: int) -> Array:
+    healpy = import_extra("healpy", "maps")
+    if not healpy.isnsideok(nside := nside_of(pixels), nest=True):
         raise InputError(f"nside {nside} is no power of 2, so it cannot be in NESTED order")
-    return maps[..., healpy.ring2nest(nside, np.arange(maps.shape[-1]))]
+    return healpy.ring2nest(nside, np.arange(pixels))
 
 
 def _open(path: Path) -> tuple[Array, dict | None]:

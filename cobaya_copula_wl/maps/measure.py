@@ -143,7 +143,7 @@ class MapMeasurer:
             with blaming(path.absolute()):
                 parts.append(checked_masks(self._kind.read_masks(path)))
                 self._check_resolution(parts[-1])
-        masks = np.vstack(parts) if parts else np.ones((1, self._pixels))
+        masks = np.vstack(parts) if parts else np.broadcast_to(1.0, (1, self._pixels))
         if len(masks) not in (1, self._n_bins):
             raise InputError(
                 f"there are {len(masks)} masks for {self._n_bins} source bins. Give one for all, "
