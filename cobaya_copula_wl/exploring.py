@@ -4,17 +4,19 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from cobaya import mpi
 from cobaya.model import Model
 
 from .arrays import Array
+from .errors import InputError
 from .internals import ln_posterior_inside_bounds
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
 def shared(function: Callable[[Any], T], items: Sequence[Any] | Array) -> list[T]:
@@ -23,6 +25,25 @@ def shared(function: Callable[[Any], T], items: Sequence[Any] | Array) -> list[T
     mpi.check_errors()
     parts = mpi.allgather(mine)
     return [parts[i % len(parts)][i // len(parts)] for i in range(len(items))]
+
+
+def on_first_rank(function: Callable[P, T]) -> Callable[P, T]:
+    """A decorator: one rank runs the function, and all get its result or its `InputError`."""
+
+    @mpi.from_root
+    def outcome(*args: P.args, **options: P.kwargs) -> T | InputError:
+        try:
+            return function(*args, **options)
+        except InputError as error:
+            return error
+
+    @wraps(function)
+    def wrapper(*args: P.args, **options: P.kwargs) -> T:
+        if isinstance(result := outcome(*args, **options), InputError):
+            raise result
+        return result
+
+    return wrapper
 
 
 def ln_posterior_at(model: Model, point: Array) -> float:

@@ -20,6 +20,7 @@ from scipy import linalg
 from .. import __version__, cache
 from ..arrays import Array
 from ..errors import InputError
+from ..exploring import on_first_rank
 from ..minimise.best_fit import find_best
 from ..minimise.gauss_newton import Prediction, levenberg_marquardt
 from ..minimise.objective import Objective
@@ -105,7 +106,7 @@ def _key(info: Info, model: Model) -> str:
     return cache.digest([__version__, like.get_version(), params, blocks, walls, start])
 
 
-@mpi.from_root
+@on_first_rank
 def _cached_point(exact: Model, path: Path) -> Array | None:
     """An earlier best fit, if the posterior still has the same height there."""
     if not (found := cache.load(path)):
@@ -133,7 +134,7 @@ def _fitted_point(info: Info) -> Array:
         return _search(model)
 
 
-@mpi.from_root
+@on_first_rank
 def _search(model: Model) -> Array:
     """Behind a surrogate, as `fit` does. That would take thousands of runs of a real theory."""
     if fast_camb(model):
@@ -142,7 +143,7 @@ def _search(model: Model) -> Array:
     return levenberg_marquardt(Objective(model), whitened_prediction(like))
 
 
-@mpi.from_root
+@on_first_rank
 def _signal_at(exact: Model, point: Array, path: Path) -> tuple[Array, float]:
     """All rows, and the goodness of fit. A point that gives them is noted in the cache."""
     (like,) = exact.likelihood.values()

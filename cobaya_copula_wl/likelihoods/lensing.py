@@ -132,9 +132,8 @@ class LensingLikelihood(BandPowerLikelihood):
         elif survey.fiducial is None and survey.fiducial_is_best_fit:
             if self._run is None:
                 raise _NoModelYet("`fiducial: best_fit` needs the likelihood to be in a model")
-            fiducial = fiducial_of_chain(self._run, self.prefix, survey)
-            if fiducial is None:
-                fiducial = self._best_fit_signal(self._run)
+            stored = fiducial_of_chain(self._run, self.prefix, survey)
+            fiducial = self._best_fit_signal(self._run) if stored is None else stored
             self.survey = check_fiducial(replace(survey, fiducial=fiducial))
             keep_fiducial(self._run, self.prefix, self.survey)
         return self.survey

@@ -11,6 +11,7 @@ from ..arrays import Array
 from ..atomic import replacing
 from ..chain_files import file_of
 from ..errors import InputError, blaming
+from ..exploring import on_first_rank
 from ..resuming import ADVICE
 from ..runs import Run
 from ..survey.formats.data_table import read_data
@@ -23,7 +24,7 @@ _SAME_DATA = 1e-4  # in standard deviations: above the rounding of any file form
 _log = logging.getLogger(__name__)
 
 
-@mpi.from_root
+@on_first_rank
 def fiducial_of_chain(run: Run, prefix: str, survey: Survey) -> Array | None:
     """That of the earlier chain's likelihood with this `prefix`, if it had the same data."""
     for path in filter(Path.is_file, _candidates(run, prefix)):
