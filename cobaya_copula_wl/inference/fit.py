@@ -17,6 +17,7 @@ from ..models import Input, build_model, read_input
 from ..results import table
 from ..stats.wilks import wilks_threshold
 from ..survey.record import Survey
+from .goodness import Goodness, goodness_at
 
 ONE_SIGMA = 0.6826894921370859
 
@@ -62,6 +63,7 @@ class Fit:
     evaluations: int = 0
     # Of each lensing likelihood: its survey, and the best fit to the rows that are kept.
     predictions: dict[str, tuple[Survey, Array]] = field(default_factory=dict, repr=False)
+    goodness: dict[str, Goodness] = field(default_factory=dict)  # of each lensing likelihood
 
     def __str__(self) -> str:
         if not self.valid:
@@ -87,6 +89,7 @@ class Fit:
                 lines.append(
                     f"HESSE holds the parameters that are at a {kind}. MINOS lets them move."
                 )
+        lines += [f"Goodness of fit of {name}: {x}" for name, x in self.goodness.items()]
         terms = "; ".join(f"{name}: {text}" for name, text in self.constraints.items())
         return "\n".join([*lines, f"Constraint terms: {terms or 'none'}"])
 
@@ -158,7 +161,7 @@ def fit(
         return Fit(
             True, "", parameters, derived, level, best.chi2, best.covariance, best.metric,
             objective.constraints, best.starts_agreeing, objective.evaluations,
-            predictions_at(objective, best.point),
+            predictions_at(objective, best.point), goodness_at(objective, best),
         )  # fmt: skip
 
     try:

@@ -45,16 +45,19 @@ class FiniteSample:
         return points * (self.realisations - 1) / (self.realisations - points - 2)
 
 
-def p_value(chi2: float, points: int, realisations: int | None = None) -> float:
-    """The chance that a right model, with nothing fitted, has a larger chi-square than `chi2`.
+def p_value(chi2: float, points: int, realisations: int | None = None, fitted: float = 0) -> float:
+    """The chance that a right model has a larger chi-square than `chi2`.
 
     With a covariance from n `realisations` of p `points`, chi2 is Hotelling's T^2: that is,
     chi2 (n - p) / (p (n - 1)) follows the F distribution with p and n - p degrees of freedom.
+    Each `fitted` parameter takes one from p. It is NaN if less than half a point is left.
     """
+    if (left := points - fitted) < 0.5:
+        return math.nan
     if realisations is None:
-        return float(special.chdtrc(points, chi2))
-    spare = realisations - points
-    return float(special.fdtrc(points, spare, chi2 * spare / (points * (realisations - 1))))
+        return float(special.chdtrc(left, chi2))
+    spare = realisations - left
+    return float(special.fdtrc(left, spare, chi2 * spare / (left * (realisations - 1))))
 
 
 def fewest_realisations(points: int) -> int:

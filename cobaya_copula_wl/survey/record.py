@@ -95,5 +95,12 @@ class Survey:
         return Tracer("source", self.field, self.sources, flat_sky=self.sky == "flat")
 
     @property
+    def sample_size(self) -> int | None:
+        """How many simulations gave the covariance, whether or not ln L is corrected for that."""
+        if self.finite_sample is not None:
+            return self.finite_sample.realisations
+        return None if self.realisations is None else len(self.realisations)
+
+    @property
     def kept_covariance(self) -> Array:
         return self.covariance if self.kept.all() else self.covariance[np.ix_(self.kept, self.kept)]

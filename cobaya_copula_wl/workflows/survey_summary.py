@@ -114,7 +114,7 @@ def survey_summary(like: LensingLikelihood) -> SurveySummary:
     """Of a likelihood's survey, at the parameters last evaluated."""
     survey: Survey = like.survey
     signal, chi2 = like.band_powers(), like.goodness_of_fit()
-    covariance, realisations = survey.kept_covariance, _realisations_behind(survey)
+    covariance, realisations = survey.kept_covariance, survey.sample_size
     kept, statistics = survey.rows.take(survey.kept), {}
     for name in kept.statistics if len(kept.statistics) > 1 else ():
         own = kept.statistic == name
@@ -174,10 +174,3 @@ def _signal_to_noise(normal: Normal, signal: Array, realisations: int | None) ->
         # The inverse of an estimated covariance is too large on average (Hartlap's factor).
         squared *= len(signal) / FiniteSample(realisations, 0).mean_chi2(len(signal))
     return float(np.sqrt(squared))
-
-
-def _realisations_behind(survey: Survey) -> int | None:
-    """How many simulations gave the covariance, whether or not ln L is corrected for that."""
-    if survey.finite_sample is not None:
-        return survey.finite_sample.realisations
-    return None if survey.realisations is None else len(survey.realisations)
