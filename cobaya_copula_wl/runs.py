@@ -26,6 +26,11 @@ class Run:
     # In `post`: the new chain's whole `prior:` block. The model has only what is added to it.
     priors: Mapping[str, Any] | None = None
 
+    @property
+    def is_post(self) -> bool:
+        """Whether the earlier chain is reweighted, and not continued."""
+        return self.priors is not None
+
     def recorded_likelihoods(self) -> dict[str, Mapping[str, Any]]:
         """The earlier chain's blocks of options, by name, as they were before this run."""
         record = self.earlier.get_updated_info(use_cache=True) if self.earlier else None

@@ -26,6 +26,7 @@ from ..models import fast_camb, has_fast_camb, start_components
 from ..resuming import check_resumed_chain
 from ..stats.densities import Density
 from ..survey.published.downloads import Download
+from .releases import check_copula_density, copulas_of_other_releases
 
 Point = Mapping[str, float] | Sequence[float] | Array
 
@@ -74,8 +75,11 @@ class BandPowerLikelihood(Likelihood):
         """The last of our likelihoods does this for all, unless `FastCAMB` will."""
         model, run = provider.model, current_run()
         ours = [x for x in model.components if isinstance(x, BandPowerLikelihood)]
-        if run.must_match and self is ours[-1] and not has_fast_camb(model):
+        if self is not ours[-1] or has_fast_camb(model):
+            return
+        if run.must_match or copulas_of_other_releases(model, run):
             start_components(provider)
+            check_copula_density(model, run, _RESUME_POINTS, _RESUME_TOLERANCE)
             check_resumed_chain(model, run, _RESUME_POINTS, _RESUME_TOLERANCE)
 
     def _use(self, density: Density, data: Array) -> None:

@@ -12,6 +12,7 @@ from .. import cache, settings
 from ..arrays import Array
 from ..chain_files import file_of
 from ..errors import InputError
+from ..likelihoods.releases import SAME_DENSITY, check_copula_density, copulas_of_other_releases
 from ..progress import progress_bar
 from ..resuming import ADVICE, check_resumed_chain
 from ..runs import Run
@@ -45,6 +46,7 @@ def surrogate_for(camb: "FastCAMB", run: Run) -> Stored | None:
     target = _target(camb, int(np.sum(problem.slow | problem.fast)))
     own = _load(camb, file_of(run.earlier, _BESIDE_CHAIN)) if run.earlier else None
     with exploring(camb):
+        _check_density(problem, run, target, own)
         # Post-processing adds `one`, and leaves out the likelihoods that set the chain's region.
         absorbs = "one" in problem.model.likelihood
         if absorbs or not problem.to_coordinates.names:
@@ -78,7 +80,27 @@ def _target(camb: "FastCAMB", dimension: int) -> Target:
 def _check_samples(problem: CambProblem, run: Run, target: Target) -> None:
     """Against the real CAMB. The samples carry the error of the surrogate that made them."""
     problem.camb.answer_with(None, None)
-    check_resumed_chain(problem.model, run, _PROBES, 3 * max(target.tolerance, _DEFAULT_TOLERANCE))
+    check_resumed_chain(problem.model, run, _PROBES, _error_of_samples(target))
+
+
+def _error_of_samples(target: Target) -> float:
+    """The most, as an rms in chi-square, by which a surrogate that has passed its check errs."""
+    return 3 * max(target.tolerance, _DEFAULT_TOLERANCE)
+
+
+def _check_density(problem: CambProblem, run: Run, target: Target, own: Stored | None) -> None:
+    """Of a copula in a chain of another release. The chain's surrogate shows the least change."""
+    if not copulas_of_other_releases(problem.model, run):
+        return
+    if own and _fits(problem, own) and own.surrogate.layout.holds(problem.layout):
+        problem.camb.answer_with(own.surrogate.answer, own.surrogate.layout)
+        # Its last samples alone would not do: they may be from a surrogate before this one.
+        if not mpi.share(own.posterior.is_that_of(problem.model)):
+            check_copula_density(problem.model, run, _PROBES, SAME_DENSITY)
+    else:
+        problem.camb.answer_with(None, None)
+        check_copula_density(problem.model, run, _PROBES, _error_of_samples(target))
+    problem.camb.answer_with(None, None)
 
 
 def _check_same_prior(problem: CambProblem, own: Stored) -> None:
