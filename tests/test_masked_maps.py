@@ -124,7 +124,7 @@ def test_windows_give_the_mean_of_flat_masked_maps_whatever_their_offset(dl):
     np.testing.assert_allclose(sky.white, w.response * np.repeat([1, 0, 1], 3))
 
 
-@pytest.mark.parametrize("widths", [[4], [6, 20, 46], [46, 6, 20]])
+@pytest.mark.parametrize("widths", [[1], [6, 20, 46], [46, 6, 20]])
 def test_the_checks_pass_narrow_fields_and_bins_with_other_footprints(widths):
     rng, edges = np.random.default_rng(0), np.linspace(200, 1700, 7)
     square, z = FlatSky(48, 5, edges[:-1], edges[1:]), np.array([0.5, 0.9, 1.3])
