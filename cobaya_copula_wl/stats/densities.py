@@ -24,7 +24,7 @@ IMPOSSIBLE = (-np.inf, np.inf)
 
 # Under Student's t, ln L is the small difference of two terms as large as the chi-square. Past this
 # it is lost in their rounding, and could come out above the best fit's.
-_MOST_CHI2 = 1e11
+MOST_CHI2 = 1e11
 
 
 class Density(Protocol):
@@ -151,7 +151,7 @@ class Copula:
             ln_marginals -= self._tempering * (ln_jacobian - self._ln_jacobian_at_fiducial)
         ln_l, chi2 = copula_log_density(q, ln_marginals, self._scores, latent)
         if self._student:
-            ln_l = np.where(chi2 < _MOST_CHI2, ln_l, -np.inf)[()]
+            ln_l = np.where(chi2 < MOST_CHI2, ln_l, -np.inf)[()]
         return ln_l, chi2
 
     def _scores_and_marginals(self, measured: Measured, theory: Array) -> tuple[Array, Any]:

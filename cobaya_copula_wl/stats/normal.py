@@ -33,12 +33,10 @@ class FiniteSample:
         """The power to which a copula must raise the Jacobian of its scores.
 
         The corrected form is Student's t, whose exponent is `realisations`, tempered by the power
-        m / `realisations`. Once m is down to the number of points, a Jacobian left at full
-        strength outgrows it, and ln L rises without limit as the predicted signal falls. There it
-        is tempered alike.
+        m / `realisations`. The Jacobian must be tempered alike. At full strength it outweighs the
+        chi-square, and pulls the fit towards a weaker signal.
         """
-        exponent = self.exponent(points)
-        return 1.0 if exponent > points + 1 else exponent / self.realisations
+        return self.exponent(points) / self.realisations
 
     def mean_chi2(self, points: int) -> float:
         """The mean chi-square of a right model. The noise of the covariance raises it."""
@@ -92,19 +90,31 @@ class Normal:
 
     def evaluate(self, x: Array, latent: Any = 0.0) -> tuple[Any, Any]:
         """The log density of x, or of each of its rows, and the chi-square."""
-        if x.ndim == 1:
-            white = blas.dtrsv(self._factor, x, lower=1)
-        elif len(self._factor) <= _MOST_TO_INVERT:
-            white = x @ self._whitening
-        else:  # for a few rows this beats dtrsm, whose threads cost more than they save
-            white = np.array([blas.dtrsv(self._factor, row, lower=1) for row in x])
+        white = self.whiten(x)
         chi2 = np.vecdot(white, white) + latent * latent
+        return self.ln_density(chi2), chi2
+
+    def whiten(self, x: Array) -> Array:
+        """x, or each of its rows, as independent unit normals."""
+        if x.ndim == 1:
+            return blas.dtrsv(self._factor, x, lower=1)
+        if len(self._factor) <= _MOST_TO_INVERT:
+            return x @ self._whitening
+        # For a few rows this beats dtrsm, whose threads cost more than they save.
+        return np.array([blas.dtrsv(self._factor, row, lower=1) for row in x])
+
+    def colour(self, white: Array) -> Array:
+        """The inverse of `whiten`."""
+        return white @ self._factor.T
+
+    def ln_density(self, chi2: Any) -> Any:
+        """The log density where the chi-square is `chi2`."""
         distance = self._m * np.log1p(chi2 / self._scale) if self._m else chi2
-        return self._ln_norm - 0.5 * distance, chi2
+        return self._ln_norm - 0.5 * distance
 
     @cached_property
     def _whitening(self) -> Array:
         return lapack.dtrtri(self._factor, lower=1)[0].T
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
-        return rng.standard_normal((size, len(self._factor))) @ self._factor.T
+        return self.colour(rng.standard_normal((size, len(self._factor))))
