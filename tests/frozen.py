@@ -38,8 +38,10 @@ def nuisances(survey):
     return values
 
 
-def values_of(survey, packages_path):
-    densities = dict(DENSITIES)
+def values_of(survey, packages_path, **of_copulas):
+    densities = {
+        name: x | (of_copulas if name != "gaussian" else {}) for name, x in DENSITIES.items()
+    }
     if survey.startswith("sato"):
         densities["sato2010"] = DENSITIES["copula"] | {"convention": "sato2010"}
     blocks = {name: x | {"survey": survey, "prefix": f"{name}_"} for name, x in densities.items()}

@@ -52,9 +52,12 @@ def two_bands(correlation, shapes=(1, 1)):
 
 
 def test_a_correlation_that_the_marginals_cannot_have_is_refused_by_its_rows():
-    message = r"row 1 \(.*row 2 \(.*correlation of -0.90.*would give them -0.6.*GaussianLikelihood"
+    message = r"row 1 \(.*row 2 \(.*correlation of -0.90.*would give them -0.6.*`form: power`"
     with pytest.raises(InputError, match=message):
-        copula_density(load_survey(two_bands(-0.9)))
+        copula_density(load_survey(two_bands(-0.9)), form="wishart")
+    survey = load_survey(two_bands(-0.9))
+    draws = copula_density(survey).draw(survey.fiducial, np.random.default_rng(0), 20_000)
+    assert np.corrcoef(draws.T)[0, 1] == pytest.approx(-0.9, abs=0.02)
 
 
 def test_the_choice_of_density_is_one_line_in_the_log(caplog):

@@ -329,7 +329,7 @@ def test_bad_options_stop_at_start_up(options, message):
         model_of({COPULA: PAPER | options}, stop_at_error=False)
 
 
-def test_data_that_the_copula_cannot_take_stop_at_start_up():
+def test_data_that_the_wishart_form_cannot_take_stop_at_start_up():
     columns, covariance, _ = three_bins()
     value = columns["value"].copy()
     value[5] = 1e-7
@@ -338,7 +338,7 @@ def test_data_that_the_copula_cannot_take_stop_at_start_up():
     with pytest.raises(
         LoggedError, match=r"survey.yaml.*ell = 141.42 has too few modes.*merge bands"
     ):
-        many([write_survey("b", covariance=40 * covariance)])
+        many([{"survey": write_survey("b", covariance=40 * covariance), "form": "wishart"}])
     with pytest.raises(LoggedError, match="auto spectra only"):
         many([{"survey": write_survey("c"), "convention": "sato2010"}])
 
@@ -359,4 +359,5 @@ def test_bad_nuisance_parameters_stop_at_start_up(params, message):
 
 def test_the_two_classes_have_the_same_options_but_for_the_density():
     copula, gaussian = CopulaLikelihood.get_defaults(), GaussianLikelihood.get_defaults()
-    assert copula == gaussian | {"convention": "standard", "marginal": "gamma", "common_mode": True}
+    own = {"convention": "standard", "form": "auto", "marginal": "gamma", "common_mode": True}
+    assert copula == gaussian | own

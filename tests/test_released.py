@@ -25,7 +25,11 @@ LOOSER = 1 if version("camb") == "2.0.5" or _OWN_CAMB.exists() else 50
 @pytest.mark.parametrize("survey", frozen.SURVEYS)
 def test_built_in_surveys_keep_their_values(survey, request):
     real = survey in ("hsc_y1", "kids1000")
-    now = frozen.values_of(survey, request.getfixturevalue("packages") if real else None)
+    # The real surveys are masked, so the copula of 0.1.0 is no longer their default.
+    packages, options = (
+        (request.getfixturevalue("packages"), {"form": "wishart"}) if real else (None, {})
+    )
+    now = frozen.values_of(survey, packages, **options)
     then = THEN[survey]
     # CAMB's own results move by about 1e-6 from one processor to another.
     np.testing.assert_allclose(now["prediction"], then["prediction"], rtol=2e-5 * LOOSER)

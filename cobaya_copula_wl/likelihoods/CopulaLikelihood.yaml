@@ -1,13 +1,16 @@
 # The path of a survey file, a SACC file or a CosmoSIS two-point file. Or a built-in survey:
 #   band powers: sato2010_25deg2, sato2010_2000deg2, lsst_y1, hsc_y1, kids1000
-#   xi+/- or COSEBIs, for the Gaussian only: kids1000_xipm, kids1000_cosebis, kids_legacy,
+#   xi+/- or COSEBIs: kids1000_xipm, kids1000_cosebis, kids_legacy,
 #   des_y1_shear, des_y3_joint, kids1000_joint
 survey:
 # A table of data, such as `copula-wl mock` writes, to replace the survey's measured values.
 data:
 # standard: the density of the data. sato2010: data and theory swapped, to reproduce the paper.
 convention: standard
-# gamma, as in the paper, or lognormal, which has a heavier tail.
+# wishart suits unmasked band powers, whose matrices are positive definite. power takes any values:
+# masked band powers, xi+/- and COSEBIs. auto tells which from the windows and the covariance.
+form: auto
+# Of the Wishart form: gamma, as in the paper, or lognormal, which has a heavier tail.
 marginal: gamma
 # With noise or several bins, integrate over an amplitude of the signal that all bands share, so
 # that the errors which it causes follow the signal and not the noise.

@@ -1,6 +1,6 @@
 # The path of a survey file, a SACC file or a CosmoSIS two-point file. Or a built-in survey:
 #   band powers: sato2010_25deg2, sato2010_2000deg2, lsst_y1, hsc_y1, kids1000
-#   xi+/- or COSEBIs, for the Gaussian only: kids1000_xipm, kids1000_cosebis, kids_legacy,
+#   xi+/- or COSEBIs: kids1000_xipm, kids1000_cosebis, kids_legacy,
 #   des_y1_shear, des_y3_joint, kids1000_joint
 survey:
 # A table of data, such as `copula-wl mock` writes, to replace the survey's measured values.

@@ -1,4 +1,4 @@
-"""The densities of a survey's band powers, with errors in the survey's own terms."""
+"""The choice of a survey's density, with errors in the survey's own terms."""
 
 import logging
 from collections.abc import Iterator
@@ -10,10 +10,18 @@ from ..arrays import Array
 from ..errors import InputError
 from ..stats.bartlett import BandMatrices
 from ..stats.common_mode import CommonModeCopula, find_common_mode
+from ..stats.common_scatter import common_scatter
 from ..stats.correlation import UnreachableCorrelation
 from ..stats.densities import Copula, Gaussian, SwappedCopula, TooFewModes
 from ..stats.marginals import MARGINALS
+from ..stats.mask_coupling import BandCoupling
+from ..stats.power import PowerCopula
 from ..survey.record import Survey
+from .power_form import bin_depths, has_masked_windows, power_copula
+
+FORMS = ("auto", "wishart", "power")
+# With so many modes in every band, a spectrum is seven sigma from zero, whatever the mask.
+_MANY_MODES = 100
 
 _log = logging.getLogger(__name__)
 
@@ -23,8 +31,19 @@ def gaussian_density(survey: Survey) -> Gaussian:
     return Gaussian(survey.kept_covariance, survey.finite_sample)
 
 
+def keeps_only_bands(survey: Survey) -> bool:
+    """Whether the cuts leave no xi+/- and no COSEBIs."""
+    return bool(survey.rows.is_band[survey.kept].all())
+
+
 def copula_rows(survey: Survey) -> Array:
-    """The kept rows, then the cut auto spectra that set the width of a kept cross spectrum."""
+    """The rows that the copula needs predicted.
+
+    They are the kept ones. After band powers come the cut auto spectra that set the width of a
+    kept cross spectrum.
+    """
+    if not keeps_only_bands(survey):
+        return np.flatnonzero(survey.kept)
     keys = survey.rows.keys.tolist()
     kept = np.flatnonzero(survey.kept)
     needed = {(keys[row][0], b, b) for row in kept for b in keys[row][1:]}
@@ -33,72 +52,147 @@ def copula_rows(survey: Survey) -> Array:
 
 
 def band_matrices(survey: Survey) -> BandMatrices:
-    """Bins are ranked by mean redshift, so that their numbering does not matter."""
-    bands = survey.rows.take(copula_rows(survey))
-    depth = np.argsort(np.argsort(survey.sources.mean_z, kind="stable"))
+    """The matrices of `copula_rows`."""
+    bands, depth = survey.rows.take(copula_rows(survey)), bin_depths(survey)
     return BandMatrices(bands.group, depth[bands.bin1], depth[bands.bin2], survey.kept.sum())
 
 
 def copula_density(
-    survey: Survey, marginal: str = "gamma", common_mode: bool = True, announce: bool = False
-) -> Copula:
+    survey: Survey,
+    marginal: str = "gamma",
+    common_mode: bool = True,
+    form: str = "auto",
+    announce: bool = False,
+) -> Copula | PowerCopula:
     """The copula density of the kept rows. Its predictions have an entry for each of `copula_rows`.
 
-    `marginal` is a key of `MARGINALS`. With `common_mode`, one is used if the survey has one.
-    With `announce`, the log says which density that makes it.
+    `marginal` is a key of `MARGINALS`, and `form` one of `FORMS`. With `common_mode`, one is used
+    if the survey has one. With `announce`, the log says which density that makes it. The measured
+    values play no part.
     """
+    check_copula_inputs(survey)
+    if marginal != "gamma":
+        if form == "power":
+            raise InputError(f"`marginal: {marginal}` belongs to `form: wishart`, not to `power`")
+        survey.rows.take(survey.kept).require_bands(f"`marginal: {marginal}`")
+        form = "wishart"
+    if form == "wishart":
+        survey.rows.take(survey.kept).require_bands("`form: wishart`")
+    if keeps_only_bands(survey):
+        power = np.add(*_noise_and_fiducial(survey))[copula_rows(survey)]
+        _check_definite(survey, band_matrices(survey), power, "the fiducial signal plus noise")
+
+    density: Copula | PowerCopula
+    reason = "as asked" if form == "power" else None
+    passed_on: tuple[type[Exception], ...] = ()
+    if form == "auto":
+        reason, passed_on = _sign_of_a_mask(survey), (TooFewModes, UnreachableCorrelation)
+    if reason is None:
+        try:
+            with _explained(survey, marginal, passed_on):
+                density, choice = _wishart_copula(survey, marginal, common_mode)
+        except passed_on:
+            reason = "since no Wishart matrices have this covariance"
+    if reason is not None:
+        with _explained(survey, marginal):
+            density, choice = power_copula(survey, copula_rows(survey), common_mode)
+        choice = f"in the power form, {reason}, with {choice}, and "
+        choice += _common_mode_choice(common_mode, density.scatter)
+    if announce:
+        _log.info("%s: a copula %s.", survey.name, choice)
+    return density
+
+
+def _sign_of_a_mask(survey: Survey) -> str | None:
+    """Why the kept rows need not form positive definite matrices, if there is a reason."""
+    if not keeps_only_bands(survey):
+        return f"for {' and '.join(survey.rows.take(survey.kept).statistics)}"
+    rows, matrices, covariance = copula_rows(survey), band_matrices(survey), survey.kept_covariance
+    noise, fiducial = (column[rows] for column in _noise_and_fiducial(survey))
+    if (
+        _is_noiseless_autos(survey)
+        and (2 * fiducial**2 / covariance.diagonal()).min() > _MANY_MODES
+    ):
+        return None
+    if has_masked_windows(survey):
+        return "since its windows have negative weights"
+    keys = survey.rows.take(rows).keys
+    if BandCoupling(matrices, keys, covariance, fiducial + noise, survey.sample_size).shows_mask():
+        return "since neighbouring bands anticorrelate, as under a mask"
+    for realisation in () if survey.realisations is None else survey.realisations[:, survey.kept]:
+        if matrices.indefinite_row(realisation + noise[: len(realisation)]) is not None:
+            return "since not all its realisations are positive definite"
+    return None
+
+
+def _is_noiseless_autos(survey: Survey) -> bool:
+    rows = copula_rows(survey)
+    return bool(np.all(survey.rows.is_auto[rows] & (_noise_and_fiducial(survey)[0][rows] == 0)))
+
+
+def _common_mode_choice(wanted: bool, scatter: float) -> str:
+    if scatter:
+        return f"a common mode that scatters the signal by {scatter:.1%}"
+    return f"no common mode, {'since the covariance shows none' if wanted else 'as asked'}"
+
+
+def _wishart_copula(survey: Survey, marginal: str, common_mode: bool) -> tuple[Copula, str]:
+    """The Wishart form, and its description for the log."""
     rows, matrices = copula_rows(survey), band_matrices(survey)
     noise, fiducial = (column[rows] for column in _noise_and_fiducial(survey))
-    _check_definite(survey, matrices, fiducial + noise, "the fiducial signal plus noise")
     realisations = None if survey.realisations is None else survey.realisations[:, survey.kept]
     for i, realisation in enumerate(() if realisations is None else realisations):
         power = realisation + noise[: len(realisation)]
         _check_definite(survey, matrices, power, f"realisation {i + 1} plus noise")
     covariance, kind, sample = survey.kept_covariance, MARGINALS[marginal], survey.finite_sample
 
+    band, sims, n = survey.rows.take(rows).group, survey.sample_size, len(covariance)
+
     density: Copula | None = None
-    if not common_mode:
-        choice = "no common mode, as asked"
-    elif not noise.any() and survey.rows.is_auto[rows].all():
+    choice = _common_mode_choice(common_mode, 0)
+    if common_mode and _is_noiseless_autos(survey):
         # Then the copula already scales as it should, and is the paper's.
         choice = "no common mode, which auto spectra without noise do not need"
-    elif (mode := find_common_mode(covariance, fiducial, survey.rows.take(rows).group)) is None:
-        choice = "no common mode, since the covariance shows none"
-    else:
+    elif (
+        common_mode
+        and (not sims or common_scatter(covariance, fiducial[:n], band[:n], sims))
+        and (mode := find_common_mode(covariance, fiducial, band))
+    ):
         try:
             density = CommonModeCopula(matrices, covariance, noise, fiducial, mode, kind, sample)
-            choice = f"a common mode that scatters the signal by {mode.scatter.mean():.1%}"
+            choice = _common_mode_choice(common_mode, mode.scatter.mean())
         except (TooFewModes, UnreachableCorrelation, np.linalg.LinAlgError):
             choice = "no common mode, since the covariance that it would leave is no copula's"
     if density is None:
-        with _explained(survey, marginal):
-            density = Copula(matrices, covariance, noise, fiducial, kind, realisations, sample)
+        density = Copula(matrices, covariance, noise, fiducial, kind, realisations, sample)
     if density.correlation_error:
         choice += f"; it misses the correlations by up to {density.correlation_error:.2g}"
-    if announce:
-        _log.info("%s: a copula with %s marginals and %s.", survey.name, marginal, choice)
-    return density
+    return density, f"in the Wishart form, with {marginal} marginals and {choice}"
 
 
 @contextmanager
-def _explained(survey: Survey, marginal: str) -> Iterator[None]:
-    """Says, in the survey's terms, why its copula cannot be built."""
+def _explained(
+    survey: Survey, marginal: str, passed_on: tuple[type[Exception], ...] = ()
+) -> Iterator[None]:
+    """Says, in the survey's terms, why its copula cannot be built; but for errors `passed_on`."""
     rows = copula_rows(survey)
     try:
         yield
+    except passed_on:
+        raise
     except TooFewModes as error:
         raise InputError(
             f"the band at ell = {survey.rows.centre[rows[error.row]]:.5g} has too few modes for "
             "its source bins: its errors are too large for a positive definite matrix of that "
             "size. Check that the noise is each bin's own, and not that of all galaxies. If it is, "
-            "merge bands or bins, or cut the band."
+            "merge bands or bins, cut the band, or set `form: power`."
         ) from None
     except UnreachableCorrelation as error:
         first, second = (survey.rows.describe(rows[row]) for row in error.rows)
         raise InputError(
             f"the covariance gives {first} and {second} a correlation of {error.wanted:.2f}, but "
             f"with so few modes a copula with {marginal} marginals would give them "
-            f"{error.reached:.2f}. Merge or cut those bands, or use GaussianLikelihood."
+            f"{error.reached:.2f}. Merge or cut those bands, or set `form: power`."
         ) from None
     except np.linalg.LinAlgError:
         raise InputError(
@@ -108,12 +202,14 @@ def _explained(survey: Survey, marginal: str) -> Iterator[None]:
 
 
 def check_measured(survey: Survey) -> None:
-    """The copula gives no probability to a band whose matrix is not positive definite."""
+    """The Wishart form gives no probability to a band whose matrix is not positive definite."""
     power = (survey.value + _noise_and_fiducial(survey)[0])[survey.kept]
     _check_definite(survey, band_matrices(survey), power, "the measured power plus noise")
 
 
 def swapped_density(survey: Survey, marginal: str = "gamma") -> SwappedCopula:
+    """The paper's convention."""
+    survey.rows.take(survey.kept).require_bands("the sato2010 convention")
     if (cross := survey.kept & ~survey.rows.is_auto).any():
         raise InputError(
             "the sato2010 convention takes auto spectra only, but "
@@ -132,7 +228,7 @@ def check_copula_inputs(survey: Survey) -> None:
     """A guess at the noise or the fiducial would bias the result, so none is made."""
     where = "in the survey file or the likelihood block"
     missing = []
-    if survey.noise is None:
+    if survey.noise is None and keeps_only_bands(survey):
         missing.append(
             "the noise power that was subtracted: give a column `noise`, or `shape_noise: "
             f"{{sigma_e: ..., n_gal: ...}}` (0 if there is none) {where}"
@@ -158,8 +254,9 @@ def _noise_and_fiducial(survey: Survey) -> tuple[Array, Array]:
 def _check_definite(survey: Survey, matrices: BandMatrices, power: Array, what: str) -> None:
     if (row := matrices.indefinite_row(power)) is not None:
         ell = survey.rows.centre[copula_rows(survey)[row]]
+        advice = "Check the noise, merge bands or cut this one."
+        if "fiducial" not in what:
+            advice = f"If the data are masked, use the copula's `form: power`. If not: {advice}"
         raise InputError(
-            f"in the band at ell = {ell:.5g}, {what} is not positive definite. "
-            "The copula needs that. Check the noise, merge bands or cut this one, "
-            "or use GaussianLikelihood."
+            f"in the band at ell = {ell:.5g}, {what} is not positive definite. {advice}"
         )

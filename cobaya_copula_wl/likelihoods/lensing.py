@@ -18,6 +18,7 @@ from ..physics.windows import Windows
 from ..runs import Run
 from ..stats.densities import IMPOSSIBLE, Density
 from ..stats.marginals import MARGINALS
+from ..stats.power import PowerCopula
 from ..survey.checks import check_fiducial
 from ..survey.loading import DOWNLOADED
 from ..survey.options import OPTIONS
@@ -256,23 +257,26 @@ class GaussianLikelihood(LensingLikelihood):
 
 
 class CopulaLikelihood(LensingLikelihood):
-    r"""The copula likelihood of weak-lensing band powers \cite{Sato2010}."""
+    r"""The copula likelihood of any two-point statistic of lensing \cite{Sato2010}."""
 
     convention: str
     marginal: str
     common_mode: bool
+    form: str
 
     def _density(self) -> tuple[Density, Array]:
-        self.survey.rows.take(self.survey.kept).require_bands("CopulaLikelihood")
         self.convention = settings.choice(self.convention, "convention", ("standard", "sato2010"))
         self.marginal = settings.choice(self.marginal, "marginal", MARGINALS)
+        self.form = settings.choice(self.form, "form", densities.FORMS)
+        self.common_mode = settings.flag(self.common_mode, "common_mode")
         densities.check_copula_inputs(self.survey)
         survey = self.with_fiducial()
         density: Density
         if self.convention == "sato2010":
             density = densities.swapped_density(survey, self.marginal)
         else:
-            common_mode = settings.flag(self.common_mode, "common_mode")
-            density = densities.copula_density(survey, self.marginal, common_mode, announce=True)
-        densities.check_measured(survey)
+            options = self.marginal, self.common_mode, self.form
+            density = densities.copula_density(survey, *options, announce=True)
+        if not isinstance(density, PowerCopula):
+            densities.check_measured(survey)
         return density, densities.copula_rows(survey)

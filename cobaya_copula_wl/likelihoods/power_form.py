@@ -1,0 +1,115 @@
+"""The copula's power form for a survey: whether it is needed, and what it takes from the survey."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array
+from ..physics.modes import Modes, modes_of
+from ..stats.blocks import Blocks
+from ..stats.common_scatter import common_scatter
+from ..stats.fitted_noise import NoiseFit
+from ..stats.mask_coupling import BandCoupling, ModeCoupling
+from ..stats.normal import Normal
+from ..stats.power import Matrices, PowerCopula
+from ..survey.record import Survey
+
+# A window whose negative weights are more than this share of it comes from undoing a mask.
+_NEGATIVE_WEIGHT = 1e-3
+# The signal's power can scatter where no estimate of the amplitude sees it, and so the covariance
+# cannot show it. If that held for all the signal, the chi-square's variance would rise by this
+# times the amplitude's fractional error (up to 1), as it does for COSEBIs of log-normal maps.
+_UNSEEN_SCATTER = 0.4
+# Noise factors within this of 1 are not worth a word in the log.
+_SAME_NOISE = 0.05
+
+
+def bin_depths(survey: Survey) -> Array:
+    """Each bin's rank by mean redshift, so that their numbering does not matter."""
+    return np.argsort(np.argsort(survey.sources.mean_z, kind="stable"))
+
+
+def has_masked_windows(survey: Survey) -> bool:
+    """Whether the kept band powers were decoupled, or made from correlation functions."""
+    windows = survey.windows.take(survey.kept)
+    negative, total = -windows.weights.minimum(0).sum(axis=1), abs(windows.weights).sum(axis=1)
+    return bool((negative > _NEGATIVE_WEIGHT * total).any())
+
+
+def power_copula(survey: Survey, rows: Array, common_mode: bool) -> tuple[PowerCopula, str]:
+    """The power form, whose predictions are for `rows`; and its description, for the log."""
+    assert survey.fiducial is not None
+    covariance, fiducial, sims = survey.kept_covariance, survey.fiducial[rows], survey.sample_size
+    modes = None if survey.rows.is_band[survey.kept].all() else _modes(survey)
+    matrices = _of_modes(modes) if modes else _of_bands(survey, rows)
+    blocks, keys, rotation, n = matrices.blocks, matrices.keys, matrices.rotation, len(covariance)
+    rotated, mean = rotation @ (rotation @ covariance).T, rotation @ fiducial[:n]
+    signal, noise = matrices.scale @ fiducial, matrices.noise
+
+    kind = ModeCoupling if modes else BandCoupling
+    coupling, scatter = kind(blocks, keys, rotated, signal + noise, sims), 0.0
+    if common_mode:
+        scatter = common_scatter(rotated, mean, keys[:n, 0], sims, coupling.reach())
+    fit = NoiseFit(blocks, rotated, signal, scatter * mean, sims)
+    if modes:
+        noise = fit.levels(noise, keys[:, 1])
+    factors = fit.factors(noise)
+    noise, excess = factors * noise, 0.0
+    if modes:  # their first noise was rough
+        coupling = ModeCoupling(blocks, keys, rotated, signal + noise, sims)
+        information = Normal(rotated).evaluate(mean)[1]
+        excess = coupling.excess() + _unseen_excess(modes, signal, noise, information)
+    skew = matrices.skew * coupling.skew_factors()[keys[:, 0]]
+    matrices = replace(matrices, noise=noise, skew=skew, excess=excess)
+    del rotated
+    density = PowerCopula(matrices, covariance, fiducial, scatter, survey.finite_sample)
+
+    choices = [f"{skew.min():.2f} to {skew.max():.2f} of a Wishart matrix's skewness"]
+    if modes:
+        choices.append("the noise that the covariance shows")
+    elif np.abs(np.log(factors)).max() > _SAME_NOISE:
+        fitted = factors[noise > 0]
+        choices.append(f"{fitted.min():.1f} to {fitted.max():.1f} times the noise in its errors")
+    return density, ", ".join(choices)
+
+
+def _unseen_excess(modes: Modes, signal: Array, noise: Array, information: float) -> float:
+    """See `_UNSEEN_SCATTER`. `information` is the square of the signal to noise."""
+    autos = noise > 0
+    unseen = np.average(
+        1 - modes.followed[autos], weights=(signal / (signal + noise))[autos].clip(1e-9)
+    )
+    return _UNSEEN_SCATTER * unseen / np.sqrt(max(information, 1))
+
+
+def _of_bands(survey: Survey, rows: Array) -> Matrices:
+    """Band powers are matrices as they are."""
+    assert survey.noise is not None
+    bands, depth, n = survey.rows.take(rows), bin_depths(survey), survey.kept.sum()
+    keys = np.c_[bands.group, np.sort(depth[bands.keys[:, 1:]], axis=1)]
+    same, predicted = sparse.eye_array(n, format="csr"), sparse.eye_array(len(rows), format="csr")
+    ones = np.ones(len(rows))
+    return Matrices(_blocks(keys, n), keys, same, predicted, survey.noise[rows], ones, ones)
+
+
+def _modes(survey: Survey) -> Modes:
+    assert survey.fiducial is not None
+    kept, depth = survey.kept, bin_depths(survey)
+    rows = survey.rows.take(kept)
+    rows = replace(rows, bin1=depth[rows.bin1], bin2=depth[rows.bin2])
+    variance = survey.covariance.diagonal()[kept]
+    return modes_of(rows, survey.windows.take(kept), survey.fiducial[kept], variance)
+
+
+def _of_modes(modes: Modes) -> Matrices:
+    blocks = _blocks(modes.keys, modes.rotation.shape[0])
+    return Matrices(
+        blocks, modes.keys, modes.rotation, modes.scale, modes.noise, modes.skew, modes.followed
+    )
+
+
+def _blocks(keys: Array, measured: int) -> Blocks:
+    """With the deepest bin first, whitening gathers the signal in the first entries."""
+    group, first, second = keys.T
+    return Blocks(group, first, second, measured, deepest_first=True)
