@@ -21,6 +21,7 @@ from cobaya_copula_wl.physics.rows import Rows
 from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.physics.windows import Windows
 from cobaya_copula_wl.simulate import forecast_angles
+from cobaya_copula_wl.workflows.variants import with_density
 
 XI = {
     "area": 1000,
@@ -166,11 +167,9 @@ def test_mocks_have_the_systematics_and_the_covariance():
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (lambda x: api.mock(x, "copula"), "drawing from copula takes"),
         (lambda x: api.mock(x, "lognormal-maps"), "drawing from lognormal-maps takes"),
         (lambda x: api.coverage(x, draw_from="gaussian-maps"), "drawing from gaussian-maps takes"),
-        (lambda x: api.neyman(x, "wl_m", draw_from="copula"), "drawing from copula takes"),
-        (lambda x: api.compare(x, "out"), "`compare` needs the copula, which takes"),
+        (lambda x: api.compare(x, "out", True), "the paper's convention takes"),
     ],
 )
 def test_what_needs_band_powers_is_refused_by_name_before_any_work(command, message, real_runs):
@@ -182,11 +181,25 @@ def test_what_needs_band_powers_is_refused_by_name_before_any_work(command, mess
     assert not Path("out").exists()
 
 
-def test_the_band_powers_of_a_mixed_survey_can_still_come_from_the_copula():
-    mocks = api.mock(input_of(statistics="cl"), "copula", size=2000)
-    survey, own = every_statistic(), every_statistic().rows.is_band
-    sigma = np.sqrt(survey.covariance.diagonal()[own])
-    np.testing.assert_allclose(mocks.values.std(axis=0), sigma, rtol=0.06)
+@pytest.mark.parametrize("statistics", ["cl", "xi_minus", ["xi_plus", "xi_minus"], "all"])
+def test_mocks_from_the_copula_have_the_covariance(statistics):
+    survey = every_statistic()
+    mocks = api.mock(input_of(statistics=statistics), "copula", size=3000)
+    own = survey.kept & (np.isin(survey.rows.statistic, statistics) | (statistics == "all"))
+    factor = np.linalg.cholesky(survey.covariance[np.ix_(own, own)])
+    white = np.linalg.solve(factor, (mocks.values - survey.value[own]).T)
+    assert np.abs(white.mean(axis=1)).max() < 0.08
+    np.testing.assert_allclose(np.cov(white), np.eye(len(white)), atol=0.12)
+
+
+def test_the_copula_of_xi_covers_away_from_the_fiducial():
+    info = input_of(statistics=["xi_plus", "xi_minus"])
+    options = {"toys": 300, "level": 0.68, "workers": 1, "draw_from": "copula", "at": {"wl_m": 0.3}}
+    fixed = api.coverage(info, **options).parameters["wl_m"].coverage
+    result = api.coverage(with_density(info, "copula"), **options)
+    assert result.failed == 0
+    assert result.parameters["wl_m"].coverage == pytest.approx(0.68, abs=0.08)
+    assert fixed < result.parameters["wl_m"].coverage - 0.1
 
 
 def test_toys_of_any_statistic_cover():

@@ -1,6 +1,6 @@
 """How well each density describes simulated data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import stats
 from ..arrays import Array
 from ..likelihoods.densities import copula_density, copula_rows
 from ..simulate.calibrate import Calibration
+from ..simulate.gains import copulas_of
 from ..stats.marginals import MARGINALS
 from ..survey.record import Survey
 from .style import COLOURS, line_style, panels_figure
@@ -23,12 +24,10 @@ _SCALES = {
 
 
 def calibration(result: Calibration) -> Figure:
-    """The marginals of the first, middle and last auto rows, and how normal the scores are.
-
-    The copulas are drawn beside the Gaussian if all the rows that are kept are band powers.
-    """
+    """The marginals of the first, middle and last auto rows, and how normal the scores are."""
     survey = result.survey
-    copulas = tuple(MARGINALS) if survey.rows.is_band[survey.kept].all() else ()
+    copulas = copulas_of(survey)
+    marginals = [name for name in copulas if name in MARGINALS]
     rows = np.flatnonzero(survey.kept & survey.rows.is_auto)
     rows = rows if len(rows) else np.flatnonzero(survey.kept)
     shown = np.unique(rows[[0, len(rows) // 2, -1]])
@@ -36,7 +35,7 @@ def calibration(result: Calibration) -> Figure:
     for axis in (*top[len(shown) :], *bottom[1 + len(copulas) :]):
         axis.set_visible(False)
     for axis, row in zip(top, shown):
-        _draw_marginal(axis, survey, row, copulas if survey.rows.is_auto[row] else ())
+        _draw_marginal(axis, survey, row, marginals if survey.rows.is_auto[row] else ())
     top[0].legend(frameon=False)
 
     for i, (axis, (name, values)) in enumerate(zip(bottom, _scores(survey, copulas).items())):
@@ -74,13 +73,13 @@ def _draw_marginal(axis: Any, survey: Survey, row: int, copulas: Sequence[str]) 
     )
 
 
-def _scores(survey: Survey, copulas: Sequence[str]) -> dict[str, Array]:
+def _scores(survey: Survey, copulas: Mapping[str, Any]) -> dict[str, Array]:
     """What each density makes of the kept rows' realisations. If it is right, they are normal."""
     assert survey.realisations is not None and survey.fiducial is not None
     sigma = np.sqrt(survey.covariance.diagonal())
     scores = {"gaussian": ((survey.realisations - survey.fiducial) / sigma)[:, survey.kept]}
     kept, theory = survey.realisations[:, survey.kept], survey.fiducial[copula_rows(survey)]
-    for name in copulas:
-        copula = copula_density(survey, name, common_mode=False)
+    for name, options in copulas.items():
+        copula = copula_density(survey, common_mode=False, **options)
         scores[name] = np.array([copula.normal_scores(row, theory) for row in kept])
     return scores

@@ -52,8 +52,6 @@ class Calibration:
     def __str__(self) -> str:
         rows = self.survey.rows
         lines = [f"{self.realisations} realisations of {len(rows)} {_noun(rows)}."]
-        if not rows.is_band[self.survey.kept].all():
-            return f"{lines[0]} The copula takes band powers only, so use GaussianLikelihood."
         if not self.gains:
             return f"{lines[0]} They are too few to hold half out and compare the densities."
         lines.append("Gain in ln L over the Gaussian, for each held-out realisation:")
@@ -69,6 +67,8 @@ class Calibration:
             return "No gain is clear of its error, so it cannot be told which density fits best."
         if self.best == "gaussian":
             return "The gaussian density fits best. Use GaussianLikelihood."
+        if self.best == "power":
+            return "The copula, in its power form, beats the Gaussian. Use CopulaLikelihood."
         if self.lognormal_lead and not self.lognormal_lead.sign:
             return (
                 f"The {self.best} copula beats the Gaussian, but which copula fits best is within "

@@ -18,8 +18,8 @@ from ..models import Input, build_model, central_point, read_input, with_plain_c
 from ..survey.record import Rows
 from .map_mocks import Sampler, map_sampler
 
-_OF_BAND_POWERS = ("copula", "gaussian-maps", "lognormal-maps")
-MOCK_SOURCES = ("own", "noiseless", "gaussian", *_OF_BAND_POWERS)
+_MAPS = ("gaussian-maps", "lognormal-maps")
+MOCK_SOURCES = ("own", "noiseless", "gaussian", "copula", *_MAPS)
 # Enough for a covariance to 0.1%, and minutes of drawing even for the smallest survey.
 MAX_MOCKS = 1_000_000
 
@@ -47,7 +47,7 @@ def mock(
     """Mock data for the lensing likelihood of a Cobaya input, from the real CAMB.
 
     The true parameters are those in `at`, and otherwise the centres of their `ref`. `draw_from`
-    is one of `MOCK_SOURCES`; the copula and maps give band powers only. `size` is the number of
+    is one of `MOCK_SOURCES`; maps give band powers only. `size` is the number of
     data vectors. `area` is that of the maps, in square degrees, in place of the survey's.
     `likelihood` names one, if the input has several.
     """
@@ -98,13 +98,13 @@ def sampler(
         return lambda _: prediction
     density, theory = like.density, prediction
     if isinstance(like, LensingLikelihood):
-        if draw_from.endswith("-maps"):
+        if draw_from in _MAPS:
             return map_sampler(like, draw_from == "lognormal-maps", area)
         is_copula = isinstance(like, CopulaLikelihood)
         if draw_from == "copula" or (draw_from == "own" and is_copula):
             if is_copula and like.convention != "standard":
                 _log.info("%s is no density: mocks come from the standard copula.", like.convention)
-            options = (like.marginal, like.common_mode) if is_copula else ()
+            options = (like.marginal, like.common_mode, like.form) if is_copula else ()
             survey = like.with_fiducial()
             density = densities.copula_density(survey, *options)
             theory = like.predict_rows(densities.copula_rows(survey))
@@ -120,15 +120,15 @@ def _checked_source(draw_from: str, area: float | None) -> str:
 
 
 def check_source_suits(like: BandPowerLikelihood, draw_from: str) -> None:
-    """Refuse, by name, a statistic that only the Gaussian density can draw."""
-    if isinstance(like, LensingLikelihood) and draw_from in _OF_BAND_POWERS:
+    """Refuse, by name, a statistic that simulated maps do not give."""
+    if isinstance(like, LensingLikelihood) and draw_from in _MAPS:
         with blaming(like.survey.name):
             like.survey.rows.take(like.survey.kept).require_bands(f"drawing from {draw_from}")
 
 
 def check_area_has_maps(draw_from: str, area: float | None) -> None:
     """Refuse an `area` for mocks or toys that come from no map."""
-    if area is not None and not draw_from.endswith("-maps"):
+    if area is not None and draw_from not in _MAPS:
         raise InputError(
             "`area` is the size of simulated maps, and does not rescale the covariance. Draw from "
             "gaussian-maps or lognormal-maps, or leave it out."

@@ -13,6 +13,7 @@ from .. import plots, settings
 from ..atomic import refuse_overwrite, replacing
 from ..chains import chain_sampler, varies
 from ..errors import InputError, blaming
+from ..likelihoods.densities import check_copula_inputs
 from ..likelihoods.lensing import LensingLikelihood
 from ..minimise.objective import Objective
 from ..models import Info, Input, build_model, read_input, with_plain_camb
@@ -84,7 +85,7 @@ def compare_into(
     check_folder(folder, contours, force)
     variants = list(VARIANTS) if paper_convention else ["gaussian", "copula"]
     inputs = {variant: with_density(info, variant) for variant in variants}
-    _check_statistics(inputs["gaussian"])
+    _check_surveys(inputs["gaussian"], paper_convention)
     objectives = {}
     # One after another, so that each surrogate starts from CAMB's results for the one before.
     for variant in variants:
@@ -103,15 +104,16 @@ def compare_into(
     return result
 
 
-def _check_statistics(info: Info) -> None:
+def _check_surveys(info: Info, paper_convention: bool) -> None:
     """Refuse what the copula cannot take. Built with plain CAMB, a model computes nothing yet."""
     with NoLogging("WARNING"):  # the model that is sampled will say it all again
         model = build_model(with_plain_camb(info))
     for like in model.likelihood.values():
         if isinstance(like, LensingLikelihood):
             with blaming(like.survey.name):
-                kept = like.survey.rows.take(like.survey.kept)
-                kept.require_bands("`compare` needs the copula, which")
+                check_copula_inputs(like.survey)
+                if paper_convention:
+                    like.survey.rows.take(like.survey.kept).require_bands("the paper's convention")
 
 
 def _reports(folder: Path, contours: Path) -> list[Path]:
