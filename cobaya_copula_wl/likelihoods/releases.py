@@ -56,9 +56,10 @@ def check_copula_density(model: Model, run: Run, points: int, tolerance: float) 
         if run.must_match and not error < tolerance:
             raise InputError(
                 f"{facts} Unless you have edited the data or the model, the copula's density has "
-                "changed between the releases: see CHANGELOG.md. The chain is untouched. Finish it "
-                "with the release that began it, or give another `output` to begin a new chain. "
-                "Or reweight it with `post`, by removing this likelihood and adding it again."
+                "changed between the releases: see CHANGELOG.md, which may give an option for the "
+                "earlier one. The chain is untouched. Finish it with the release that began it, or "
+                "give another `output` to begin a new chain. Or reweight it with `post`, by "
+                "removing this likelihood and adding it again."
             )
         if mpi.is_main_process():
             cause = "The theory's own errors" if run.must_match else "Your own changes"
