@@ -174,7 +174,7 @@ def test_a_diagonal_covariance_says_nothing_of_the_noise():
     field = Field(3, [20, 200], noise=1e-10)
     diagonal = np.diag(field.covariance.diagonal())
     fit = NoiseFit(blocks_of(field)[0], diagonal, field.signal, 0 * field.signal, None)
-    assert (fit.factors(field.noise) == 1).all()
+    assert np.isnan(fit.factors(field.noise)).all()
 
 
 def test_sampling_noise_is_neither_a_common_mode_nor_a_mask():

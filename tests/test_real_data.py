@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -165,3 +166,15 @@ def test_cobaya_bib_lists_the_methods_and_the_surveys(name):
     methods += ["1708.09247", "1603.04826", "1609.05978", "1002.2136"]
     surveys += ["2503.19441", "1708.01538", "2305.17173", "2105.13543", "2105.13544"]
     assert set(re.findall(r'eprint = "(.*)"', text)) >= {*methods, *power, *surveys}
+
+
+@pytest.mark.parametrize("name", ["des_y3_joint", "kids1000_cosebis"])
+def test_the_copula_of_real_angles_is_near_the_gaussian_and_ignores_rounding(name, packages):
+    survey, results = load_survey(name, packages), []
+    data, theory = survey.value[survey.kept], survey.fiducial[survey.kept]
+    for rounding in (0, 1e-13, 2e-13):
+        density = copula_density(replace(survey, fiducial=survey.fiducial * (1 + rounding)))
+        results.append(density.given(data)(theory))
+    assert np.ptp(results, axis=0).max() < 1e-3
+    chi2 = (data - theory) @ np.linalg.solve(survey.kept_covariance, data - theory)
+    assert results[0][1] == pytest.approx(chi2, rel=0.02)

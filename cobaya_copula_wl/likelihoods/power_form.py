@@ -21,13 +21,16 @@ _NEGATIVE_WEIGHT = 1e-3
 # cannot show it. If that held for all the signal, the chi-square's variance would rise by this
 # times the amplitude's fractional error (up to 1), as it does for COSEBIs of log-normal maps.
 _UNSEEN_SCATTER = 0.4
-# Noise factors within this of 1 are not worth a word in the log.
-_SAME_NOISE = 0.05
 
 
 def bin_depths(survey: Survey) -> Array:
     """Each bin's rank by mean redshift, so that their numbering does not matter."""
     return np.argsort(np.argsort(survey.sources.mean_z, kind="stable"))
+
+
+def keeps_only_bands(survey: Survey) -> bool:
+    """Whether the cuts leave no xi+/- and no COSEBIs."""
+    return bool(survey.rows.is_band[survey.kept].all())
 
 
 def has_masked_windows(survey: Survey) -> bool:
@@ -41,7 +44,7 @@ def power_copula(survey: Survey, rows: Array, common_mode: bool) -> tuple[PowerC
     """The power form, whose predictions are for `rows`; and its description, for the log."""
     assert survey.fiducial is not None
     covariance, fiducial, sims = survey.kept_covariance, survey.fiducial[rows], survey.sample_size
-    modes = None if survey.rows.is_band[survey.kept].all() else _modes(survey)
+    modes = None if keeps_only_bands(survey) else _modes(survey)
     matrices = _of_modes(modes) if modes else _of_bands(survey, rows)
     blocks, keys, rotation, n = matrices.blocks, matrices.keys, matrices.rotation, len(covariance)
     rotated, mean = rotation @ (rotation @ covariance).T, rotation @ fiducial[:n]
@@ -54,7 +57,8 @@ def power_copula(survey: Survey, rows: Array, common_mode: bool) -> tuple[PowerC
     fit = NoiseFit(blocks, rotated, signal, scatter * mean, sims)
     if modes:
         noise = fit.levels(noise, keys[:, 1])
-    factors = fit.factors(noise)
+    fitted = fit.factors(noise)
+    factors = np.nan_to_num(fitted, nan=1.0)
     noise, excess = factors * noise, 0.0
     if modes:  # their first noise was rough
         coupling = ModeCoupling(blocks, keys, rotated, signal + noise, sims)
@@ -66,11 +70,16 @@ def power_copula(survey: Survey, rows: Array, common_mode: bool) -> tuple[PowerC
     density = PowerCopula(matrices, covariance, fiducial, scatter, survey.finite_sample)
 
     choices = [f"{skew.min():.2f} to {skew.max():.2f} of a Wishart matrix's skewness"]
-    if modes:
+    if np.isnan(fitted).all():
+        noise_used = "a rough noise" if modes else "the noise as given"
+        choices.append(
+            f"{noise_used} (no matrix of bins tells it better, so errors may scale less well)"
+        )
+    elif modes:
         choices.append("the noise that the covariance shows")
-    elif np.abs(np.log(factors)).max() > _SAME_NOISE:
-        fitted = factors[noise > 0]
-        choices.append(f"{fitted.min():.1f} to {fitted.max():.1f} times the noise in its errors")
+    else:
+        low, high = np.nanmin(fitted), np.nanmax(fitted)
+        choices.append(f"{low:.1f} to {high:.1f} times the noise in its errors")
     return density, ", ".join(choices)
 
 

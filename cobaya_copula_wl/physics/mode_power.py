@@ -1,7 +1,8 @@
 """The spectrum and the noise behind a survey's xi+/- or COSEBIs, roughly, from its own numbers.
 
-They only choose how the copula mixes angles into modes, and errors of tens of per cent do no harm.
-So they are fitted to the fiducial values and the variances, and need no theory.
+They choose how the copula mixes angles into modes, for which errors of tens of per cent do no harm.
+So they are fitted to the fiducial values and the variances, and need no theory. The noise is fitted
+again, and far better, wherever a mode has a matrix of two bins or more.
 """
 
 from typing import NamedTuple
