@@ -96,6 +96,8 @@ def check_the_choice_of_form(bed, caplog):
         "neighbouring bands anticorrelate": top_hats,
         "not all its realisations": replace(top_hats, covariance=uncoupled, realisations=toys),
     }
+    first_band = replace(top_hats, kept=survey.rows.group == 0)
+    assert isinstance(copula_density(first_band), PowerCopula)
     for reason, own in reasons.items():
         caplog.clear()
         with caplog.at_level(logging.INFO):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,13 +12,13 @@ from ..errors import InputError
 from ..stats.bartlett import BandMatrices
 from ..stats.common_mode import CommonModeCopula, find_common_mode
 from ..stats.common_scatter import common_scatter
-from ..stats.correlation import UnreachableCorrelation
+from ..stats.correlation import UnreachableCorrelation, first_indefinite_row
 from ..stats.densities import Copula, Gaussian, SwappedCopula, TooFewModes
 from ..stats.marginals import MARGINALS
 from ..stats.mask_coupling import BandCoupling
 from ..stats.power import PowerCopula
 from ..survey.record import Survey
-from .power_form import bin_depths, has_masked_windows, power_copula
+from .power_form import bin_depths, has_masked_windows, keeps_only_bands, power_copula
 
 FORMS = ("auto", "wishart", "power")
 # With so many modes in every band, a spectrum is seven sigma from zero, whatever the mask.
@@ -29,11 +30,6 @@ _log = logging.getLogger(__name__)
 def gaussian_density(survey: Survey) -> Gaussian:
     """The Gaussian density of the kept rows."""
     return Gaussian(survey.kept_covariance, survey.finite_sample)
-
-
-def keeps_only_bands(survey: Survey) -> bool:
-    """Whether the cuts leave no xi+/- and no COSEBIs."""
-    return bool(survey.rows.is_band[survey.kept].all())
 
 
 def copula_rows(survey: Survey) -> Array:
@@ -116,13 +112,32 @@ def _sign_of_a_mask(survey: Survey) -> str | None:
         return None
     if has_masked_windows(survey):
         return "since its windows have negative weights"
-    keys = survey.rows.take(rows).keys
-    if BandCoupling(matrices, keys, covariance, fiducial + noise, survey.sample_size).shows_mask():
+    # Bands that are cut show the mask too, if their covariance can be trusted.
+    whole = replace(survey, kept=survey.rows.is_band)
+    has_more = (whole.kept != survey.kept).any() and _is_sound(whole)
+    if _bands_anticorrelate(survey) or (has_more and _bands_anticorrelate(whole)):
         return "since neighbouring bands anticorrelate, as under a mask"
     for realisation in () if survey.realisations is None else survey.realisations[:, survey.kept]:
         if matrices.indefinite_row(realisation + noise[: len(realisation)]) is not None:
             return "since not all its realisations are positive definite"
     return None
+
+
+def _is_sound(survey: Survey) -> bool:
+    """Whether the covariance of the kept band powers, and their fiducial, are positive definite."""
+    power = np.add(*_noise_and_fiducial(survey))[copula_rows(survey)]
+    return (
+        bool(np.isfinite(power).all())
+        and first_indefinite_row(survey.kept_covariance) is None
+        and band_matrices(survey).indefinite_row(power) is None
+    )
+
+
+def _bands_anticorrelate(survey: Survey) -> bool:
+    rows = copula_rows(survey)
+    keys, power = survey.rows.take(rows).keys, np.add(*_noise_and_fiducial(survey))[rows]
+    covariance, sims = survey.kept_covariance, survey.sample_size
+    return BandCoupling(band_matrices(survey), keys, covariance, power, sims).shows_mask()
 
 
 def _is_noiseless_autos(survey: Survey) -> bool:

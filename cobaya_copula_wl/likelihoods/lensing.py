@@ -269,6 +269,8 @@ class CopulaLikelihood(LensingLikelihood):
         self.marginal = settings.choice(self.marginal, "marginal", MARGINALS)
         self.form = settings.choice(self.form, "form", densities.FORMS)
         self.common_mode = settings.flag(self.common_mode, "common_mode")
+        if self.convention == "sato2010" and self.form == "power":
+            raise InputError("`convention: sato2010` has gamma marginals, and no `form: power`")
         densities.check_copula_inputs(self.survey)
         survey = self.with_fiducial()
         density: Density
