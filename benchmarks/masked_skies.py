@@ -1,7 +1,8 @@
 """Simulated shear maps on the curved sky, masked and measured as a survey would.
 
-Nothing here knows our densities. pyccl gives the spectra, glass the Gaussian and log-normal skies,
-and ducc the harmonic transforms and the mask's mixing matrices. `masks.py` uses the results.
+pyccl gives the spectra, glass the Gaussian and log-normal skies, and ducc the harmonic transforms
+and the mask's mixing matrices. Only the angular bins and the filters of COSEBIs are the package's.
+`masks.py` uses the results.
 """
 
 from dataclasses import dataclass

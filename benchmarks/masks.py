@@ -3,7 +3,11 @@
 python benchmarks/masks.py FOLDER [--masks settled-on] [--sims 150] [--tilt]
 
 The maps are measured once, in 10 to 15 minutes, and kept in FOLDER. Each toy is fitted with the
-covariance of other maps. Cells are for 0.7, 1 and 1.4 times the amplitude of that covariance.
+covariance of other maps.
+
+Cells are for 0.7, 1 and 1.4 times the amplitude of that covariance. "Alarms" are p < 0.05: at the
+truth, as `check` prints it, and at the best fit, as `fit` does. The bias is that of the worse
+parameter, in units of its scatter.
 """
 
 import argparse
@@ -73,7 +77,9 @@ class Bed:
 
     @cached_property
     def windows(self):
-        e, b = self.footprint.windows[:, self.scale, 2:] * self.rows.is_band[:, None]
+        if self.statistic != "cl":
+            return Windows.empty(len(self.rows))
+        e, b = self.footprint.windows[:, self.scale, 2:]
         return Windows(skies.ELL[2:] * 1.0, sparse.csr_array(e), sparse.csr_array(b))
 
     def survey(self, training, parameters=1):
@@ -145,12 +151,14 @@ def trial(
             )
             at_truth, chi2 = evaluate(bed.theory(truth))
             found, best = best_fits(lambda x, f=evaluate: f(bed.theory(x))[0], truth, sigma)
-            p = [p_value(x, data.shape[1], len(training)) for x in chi2]
+            sizes = data.shape[1], len(training)
+            p = [p_value(x, *sizes) for x in chi2]
+            p_of_fit = [p_value(x, *sizes, 1 + tilt) for x in evaluate(bed.theory(found))[1]]
             gain = predictive.given(data)(bed.theory(truth))[0]
             gain -= normal.evaluate(data - bed.theory(truth))[0]
-            cells.append([best - at_truth, gain, p, *(found - truth).T])
+            cells.append([best - at_truth, gain, p, p_of_fit, *(found - truth).T])
         results.append(cells)
-    rise, gain, p, *errors = np.concatenate(results, axis=-1).swapaxes(0, 1)
+    rise, gain, p, p_of_fit, *errors = np.concatenate(results, axis=-1).swapaxes(0, 1)
     biases = np.mean(errors, axis=-1) / np.std(errors, axis=-1)
     return {
         "refused": np.sum(~np.isfinite(gain), axis=1),
@@ -158,6 +166,7 @@ def trial(
         "bias": np.take_along_axis(biases, np.abs(biases).argmax(axis=0)[None], 0)[0],
         "gain": gain.mean(axis=1),
         "alarms": 100 * np.mean(p < 0.05, axis=1),
+        "alarms of fit": 100 * np.mean(p_of_fit < 0.05, axis=1),
     }
 
 
@@ -200,13 +209,15 @@ def main():
         "bias": "{:+.2f}",
         "gain": "{:+.2f}",
         "alarms": "{:.1f}",
+        "alarms of fit": "{:.1f}",
     }
-    print("| Statistic | Mask | Sky |", " | ".join(formats), "| Gaussian's coverage |")
+    print("| Statistic | Mask | Sky |", " | ".join(formats), "| Gaussian's coverage | and bias |")
     for label, bed in beds(args.folder, args.masks, args.statistics):
         figures = trial(bed, args.toys, folds, args.sims, args.tilt)
         fixed = trial(bed, args.toys, folds, args.sims, args.tilt, gaussian_density)
         cells = [" ".join(map(style.format, figures[name])) for name, style in formats.items()]
         cells.append(" ".join(f"{x:.0f}" for x in fixed["coverage"]))
+        cells.append(" ".join(f"{x:+.2f}" for x in fixed["bias"]))
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
