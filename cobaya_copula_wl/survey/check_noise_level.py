@@ -5,15 +5,22 @@ tell their ratio. Each band's block is fitted by a G + b f f', where G_ab,cd = T
 with T = fiducial + k noise, and f is the fiducial. The factor k should be near 1.
 """
 
+import logging
+
 import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
 from .evidence import Evidence, spread
 
+log = logging.getLogger(__name__)
+
 # Masks and weights raise the noise's share of a real covariance: HSC's is fitted best by 1.7 times
 # its noise, and KiDS's by 2.4. The total n_gal in each of three bins needs 3 or more.
 _MOST_FACTOR = 2.7
+# Where the bins' masks differ, a share of their power seems to be further noise. In the strongest
+# bin it is up to this many times `mask_difference`: most, when few galaxies make the weights.
+_SHARE_BY_MASK = 3.0
 # Non-Gaussian terms lower the share, so on this side only a gross error is refused.
 _LEAST_FACTOR = 0.1
 _FACTORS = np.concatenate(([1.0, 0.0], np.geomspace(1 / 16, 8, 57), [12, 20, 50, 200, 4000]))
@@ -32,7 +39,7 @@ def check_noise_level(evidence: Evidence) -> None:
     if e.noise is None or e.fiducial is None or (rows := _whole_matrices(e)) is None:
         return
     signal, noise = e.fiducial[rows], e.noise[rows]
-    has_noise = noise.any()
+    has_noise = bool(noise.any())
     if not has_noise:  # then any noise that is a fair part of the signal contradicts it
         noise = np.broadcast_to(0.1 * np.median(signal) * np.eye(rows.shape[1]), rows.shape)
     a, b = np.triu_indices(rows.shape[1])
@@ -49,7 +56,11 @@ def check_noise_level(evidence: Evidence) -> None:
     sampling = e.scatter**2 * correlation.size
     if misfit.min() - sampling > _MISFIT_LEFT * given or gain < _SIGNIFICANT * e.scatter**2:
         return
-    if factor > 1 and e.masks_differ:  # bins on other parts of the sky are independent, as noise is
+    if factor > 1 and _masks_explain(e, factor, signal, noise, has_noise):
+        log.info(
+            "The covariance seems to hold more noise than is given. The bins' masks differ enough "
+            "to explain that, so it cannot be told whether the noise is too small."
+        )
         return
     if not has_noise:
         if factor > 1:
@@ -78,6 +89,22 @@ def noise_in_fiducial_advice(evidence: Evidence) -> str:
         "If the realisations include the noise, set `realisations_include_noise: true`, or give "
         "`calibrate` the option `--simulated-noise included`."
     )
+
+
+def _masks_explain(
+    e: Evidence, factor: float, signal: Array, noise: Array, has_noise: bool
+) -> bool:
+    """Whether the bins' masks could make the noise seem `factor` times `noise`.
+
+    `signal` and `noise` are bands by bins by bins. Unless it `has_noise`, the survey gives none.
+    """
+    share = _SHARE_BY_MASK * e.mask_difference
+    if share > 1:  # the bins may have no signal in common
+        return True
+    if has_noise:
+        factor -= _MOST_FACTOR * (1 + share)
+    excess, signal = (x.diagonal(axis1=1, axis2=2) for x in (factor * noise, np.abs(signal)))
+    return bool((np.median(excess - share * signal, axis=0) < 0).any())
 
 
 def _whole_matrices(e: Evidence) -> Array | None:

@@ -6,6 +6,7 @@ forecast may use a mere diagonal. So a covariance is not refused for fitting it 
 fitting it far better in another order.
 """
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ from ..arrays import Array
 from ..errors import InputError
 from .evidence import Evidence, spread
 from .row_orders import usual_orders
+
+log = logging.getLogger(__name__)
 
 # Another order wins if it leaves less than these fractions of the hard and of the whole misfit,
 _MISFIT_LEFT, _TOTAL_LEFT = 0.3, 0.5
@@ -27,8 +30,17 @@ _SIGNIFICANT = 80.0
 _TIE = 1e-6
 # A wrong order gives the rows of some pair a mean misfit above this. Real surveys have 0.03.
 _GOOD_FIT = 0.06
-# Bins whose masks differ may put this much into the logarithm of a ratio of variances.
+# Bins whose masks differ may put this much into the logarithm of a ratio of variances, unseen in
+# their windows.
 _MASK_SLACK = 0.1
+# They also have other numbers of modes, which the fiducial does not tell. That moves the logarithm
+# of a variance by up to this many times `mask_difference`: 3 to 6 for stripes, discs and caps.
+_MODES_BY_MASK = 6.0
+# A cross spectrum is measured where two masks overlap. That raises the logarithm of its variance,
+# and its correlation with the smaller bin's auto spectrum, by up to these multiples.
+_OVERLAP_BY_MASK, _LEAN_BY_MASK = 3.0, 2.0
+# With this much leeway in that logarithm, the variances of most bins could be one another's.
+_BLIND_LEEWAY = 1.0
 # Modes go as ell^2 in bands of equal width in ln ell. This allows for bands that widen too.
 _FASTEST_MODES = 3.0
 # The search by exchanging pairs stops after this many trials, to bound its time.
@@ -57,6 +69,12 @@ def check_covariance_order(evidence: Evidence) -> None:
     if _is_poor(given, e):
         _search(e, pattern, given)
     _check_partners(e)
+    has_model = e.fiducial is not None and e.noise is not None
+    if has_model and _MODES_BY_MASK * e.mask_difference > _BLIND_LEEWAY:
+        log.info(
+            "The bins' masks differ so much that the fiducial cannot show whether the covariance "
+            "has the bins in the right order."
+        )
 
 
 @dataclass(frozen=True)
@@ -96,8 +114,7 @@ class _Pattern:
         self._least_rise, self._most_rise = np.full(len(step), -np.inf), step
 
         self._modelled = whole[:0]
-        # Bins whose masks differ have other numbers of modes, which the fiducial does not tell.
-        if e.fiducial is not None and noise is not None and not e.masks_differ:
+        if e.fiducial is not None and noise is not None:
             total = e.fiducial + noise
             gaussian = np.abs(total[first] * total[second]) + total**2
             rows = self._modelled = whole[(total[whole] != 0) & (e.fiducial[whole] != 0)]
@@ -132,7 +149,8 @@ class _Pattern:
         # A cross spectrum has from half to all of the geometric mean of its autos' variances,
         autos = (ln_variance[self._first] + ln_variance[self._second]) / 2
         ratio = ln_variance[self._cross] - autos
-        high, low = np.maximum(ratio - _MASK_SLACK, 0), np.minimum(ratio + np.log(2), 0)
+        high = np.maximum(ratio - _MASK_SLACK - _OVERLAP_BY_MASK * e.mask_difference, 0)
+        low = np.minimum(ratio + np.log(2), 0)
         # and correlates with each of them equally, and better than they do with one another.
         # Alignments can make it negative, and these correlations with it.
         one, other = correlation(self._cross, self._first), correlation(self._cross, self._second)
@@ -144,8 +162,11 @@ class _Pattern:
         hard = [high, excess, rise]
         if len(self._modelled):
             residual = self._about_band_mean(ln_variance[self._modelled]) - self._gaussian
-            hard.append(min((_left(residual, x) for x in self._towards), key=lambda x: x @ x))
-        squares, lopsided = np.concatenate(hard) ** 2, 4 * (one - other) ** 2
+            leeway = _MODES_BY_MASK * e.mask_difference
+            left = (_left(residual, x) for x in self._towards)
+            hard.append(min((x - x.clip(-leeway, leeway) for x in left), key=lambda x: x @ x))
+        squares = np.concatenate(hard) ** 2
+        lopsided = 4 * np.maximum(abs(one - other) - _LEAN_BY_MASK * e.mask_difference, 0) ** 2
         by_row = np.bincount(self._rows, squares, len(place)).astype(float)
         by_row[self._cross] += low**2 + lopsided
         jumbled = all(

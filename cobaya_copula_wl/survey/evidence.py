@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Array
 from ..physics.sources import Sources
@@ -21,9 +22,6 @@ _ROWS_FOR_SCATTER = 48
 # A fiducial is too rough to judge a covariance by if its own sampling error is above this share of
 # the power. With a narrow field's lowest bands and few realisations, it can be 1.
 _ROUGH_FIDUCIAL = 0.1
-# The windows of one band differ by more than this share of their size if the bins' masks differ.
-# Footprints of 5% and 10% of the sky give 0.13.
-_OTHER_MASK = 0.03
 
 
 class Evidence:
@@ -140,13 +138,20 @@ class Evidence:
         return ~np.isin(self.band, self.band[rough])
 
     @cached_property
-    def masks_differ(self) -> bool:
-        """Whether the pairs of bins have windows of their own, as bins with other masks do."""
+    def mask_difference(self) -> float:
+        """How far the bins' masks differ, by the pair of bins whose windows are least typical.
+
+        It is the summed size of a window's departure from the mean window of its band, both of unit
+        sum. One mask gives 0, footprints of which one is 3/4 of the other 0.04, and half 0.15.
+        """
         rows = np.flatnonzero(self.used)
-        _, first, band = np.unique(self.band[rows], return_index=True, return_inverse=True)
-        means = self.survey.windows.scaled(by_row=1 / self.scale).weights[rows]
-        difference = abs(means - means[first[band]]).sum(axis=1)
-        return bool(middle(difference[difference > 0]) > _OTHER_MASK)
+        band, pair = np.unique(self.band[rows], return_inverse=True)[1], self.pair[rows]
+        if len(np.unique(pair)) < 2:
+            return 0.0
+        own = self.survey.windows.scaled(by_row=1 / self.scale).weights[rows]
+        averaging = sparse.csr_array((1 / np.bincount(band)[band], (band, np.arange(len(rows)))))
+        departure = abs(own - (averaging @ own)[band]).sum(axis=1)
+        return max(middle(departure[pair == x]) for x in np.unique(pair))
 
     def correlation(self, first: Array, second: Array) -> Array:
         """The covariance's correlation between rows. The two arrays of rows are broadcast."""
