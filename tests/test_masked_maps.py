@@ -1,6 +1,7 @@
 """Band powers of HEALPix maps, and of flat maps with a mask."""
 
 import functools
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from cobaya_copula_wl.maps.decoupling import MaskedSky
 from cobaya_copula_wl.maps.flat import FlatSky
 from cobaya_copula_wl.maps.flat_masked import FlatGeometry
 from cobaya_copula_wl.maps.healpix import HealpixGeometry
+from cobaya_copula_wl.maps.ordering import map_is_misordered, mask_is_misordered
 from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.survey.checks import check_survey
 from cobaya_copula_wl.survey.evidence import rough_spectrum, rough_strength
@@ -124,20 +126,53 @@ def test_windows_give_the_mean_of_flat_masked_maps_whatever_their_offset(dl):
     np.testing.assert_allclose(sky.white, w.response * np.repeat([1, 0, 1], 3))
 
 
-@pytest.mark.parametrize("widths", [[1], [6, 20, 46], [46, 6, 20]])
-def test_the_checks_pass_narrow_fields_and_bins_with_other_footprints(widths):
+pixel_row = np.indices((48, 48))[0].ravel()
+
+
+def three_flat_bins(masks, level=5e-10):
+    """A survey from maps under these masks, with noise of this level, and their band powers."""
     rng, edges = np.random.default_rng(0), np.linspace(200, 1700, 7)
     square, z = FlatSky(48, 5, edges[:-1], edges[1:]), np.array([0.5, 0.9, 1.3])
-    masks = np.array([np.indices((48, 48))[0].ravel() < width for width in widths], dtype=float)
-    sky, rows = MaskedSky(FlatGeometry(square), masks, 3), Rows.every_pair(3, edges[:-1], edges[1:])
+    sky = MaskedSky(FlatGeometry(square), np.array(masks, dtype=float), 3)
+    rows, noise = Rows.every_pair(3, edges[:-1], edges[1:]), level * sky.white
     signal = rough_strength(*np.meshgrid(z, z))[..., None, None] * rough_spectrum(square.ell)
-    draw = square.simulator(signal + 5e-10 * np.eye(3)[..., None, None])
-    powers = measured(sky, [draw(rng).reshape(3, 1, -1) for _ in range(300)]) - 5e-10 * sky.white
-    assert (powers[:, rows.is_auto] < 0).any()
-    kept, noise = np.ones(36, dtype=bool), 5e-10 * sky.white
+    draw = square.simulator(signal + level * np.eye(3)[..., None, None])
+    powers = measured(sky, [draw(rng).reshape(3, 1, -1) for _ in range(300)]) - noise
     survey = Survey(
-        "", rows, sky.windows, Sources(z), powers[0], np.cov(powers.T), kept, noise=noise
+        "", rows, sky.windows, Sources(z), powers[0], np.cov(powers.T), np.ones(36, dtype=bool)
     )
+    return replace(survey, noise=noise, fiducial=powers.mean(axis=0)), powers
+
+
+@pytest.mark.parametrize("by_galaxies", [False, True])
+def test_mistakes_are_still_refused_if_the_masks_differ(by_galaxies):
+    counts = np.random.default_rng(0).poisson(5, (3, len(pixel_row)))
+    survey, _ = three_flat_bins(
+        counts * (pixel_row < 30) if by_galaxies else [pixel_row < x for x in (30, 27, 24)]
+    )
+    check_survey(survey)
+    reverse = np.arange(36).reshape(6, 6)[[5, 4, 2, 3, 1, 0]].ravel()
+    with pytest.raises(InputError, match="covariance does not match the rows"):
+        check_survey(replace(survey, covariance=survey.covariance[np.ix_(reverse, reverse)]))
+    with pytest.raises(InputError, match="times the noise that is given"):
+        check_survey(replace(survey, noise=survey.noise / 10))
+
+
+def test_the_log_says_what_very_different_masks_leave_unchecked(caplog):
+    caplog.set_level(logging.INFO)
+    check_survey(three_flat_bins([pixel_row < x for x in (46, 20, 6)], 0)[0])
+    assert "cannot show whether the covariance has the bins in the right order" in caplog.text
+    counts = np.random.default_rng(0).poisson(1, (3, len(pixel_row)))
+    survey, _ = three_flat_bins(counts, 1e-10)
+    check_survey(replace(survey, noise=0.7 * survey.noise))
+    assert "cannot be told whether the noise is too small" in caplog.text
+
+
+@pytest.mark.parametrize("widths", [[1], [6, 20, 46], [46, 6, 20]])
+def test_the_checks_pass_narrow_fields_and_bins_with_other_footprints(widths):
+    survey, powers = three_flat_bins([pixel_row < width for width in widths])
+    rng, noise = np.random.default_rng(0), survey.noise
+    assert (powers[:, survey.rows.is_auto] < 0).any()
     for value in powers[:10]:
         few = rng.permutation(powers)[:80]
         check_survey(replace(survey, value=value, fiducial=powers.mean(axis=0)))
@@ -145,7 +180,8 @@ def test_the_checks_pass_narrow_fields_and_bins_with_other_footprints(widths):
             replace(survey, fiducial=few.mean(axis=0), realisations=few, covariance=np.cov(few.T))
         )
     with pytest.raises(InputError, match="seem to include the noise"):
-        check_survey(replace(survey, value=powers.mean(axis=0) + 20 * noise, noise=20 * noise))
+        value = survey.fiducial + 20 * noise
+        check_survey(replace(survey, value=value, noise=20 * noise, fiducial=None))
 
 
 def from_healpix(data="data.npy", simulations="sims.npy", noise=0, **options):
@@ -181,6 +217,76 @@ def test_every_way_to_save_a_map_gives_the_same_band_powers():
     np.save("nested.npy", np.load("sims.npy")[..., hp.nest2ring(NSIDE, np.arange(len(X)))])
     nested = from_healpix("iqu.fits", "nested.npy", mask="mask.fits", nested=True)
     np.testing.assert_allclose(nested.realisations, survey.realisations)
+
+
+def in_nested_order(maps):
+    return maps[..., hp.nest2ring(hp.npix2nside(maps.shape[-1]), np.arange(maps.shape[-1]))]
+
+
+@pytest.mark.parametrize("name", ["data", "sims", "mask"])
+def test_a_file_in_the_other_order_is_refused(name, caplog):
+    caplog.set_level(logging.INFO)
+    from_healpix()
+    assert caplog.text.count("taken to be RING, as --nested is not given") == 1
+    ring = {x: np.load(f"{x}.npy") for x in ("data", "sims", "mask")}
+    np.save(name, in_nested_order(ring[name]))
+    with pytest.raises(InputError, match=f"{name}.npy: .*smoother in NESTED order. Give --nested"):
+        from_healpix()
+    for x, array in ring.items():
+        np.save(x, array if x == name else in_nested_order(array))
+    with pytest.raises(InputError, match=f"{name}.npy: .*in RING order. Leave out --nested"):
+        from_healpix(nested=True)
+
+
+def test_only_the_wrong_order_is_rough():
+    rng, (x, y, z) = np.random.default_rng(0), hp.pix2vec(64, np.arange(12 * 64**2))
+    noise, stripe = rng.standard_normal(len(x)), np.abs(z) < 0.02
+    patch = (x + z > 1.2) * (rng.random(len(x)) > 0.05)
+    counts, apodised = patch * rng.poisson(3, len(x)), np.maximum(0.04 - np.abs(z), 0)
+    for judge, values, is_clear in (
+        (mask_is_misordered, patch, True),
+        (mask_is_misordered, counts, True),
+        (map_is_misordered, np.where(patch, noise, np.nan), True),
+        (map_is_misordered, skies(1, 64, 191)[0, 0] / 1e-3 + noise, True),
+        (map_is_misordered, noise, False),
+        (mask_is_misordered, (np.abs(z) < 0.05) * (rng.random(len(x)) > 0.1), False),
+        (map_is_misordered, stripe * noise, False),
+        *((mask_is_misordered, w, False) for w in (stripe, stripe * (y > 0), apodised, z > 0.7)),
+    ):
+        for nested, own in ((False, values * 1.0), (True, in_nested_order(values * 1.0))):
+            assert not judge(own, nested)
+            assert judge(own, not nested) or not is_clear
+
+
+def test_headers_that_are_wrong_or_disagree_are_refused():
+    shear = skies(200)[0, 1:]
+    hp.write_map("mislabelled.fits", in_nested_order(shear), dtype=float)
+    with pytest.raises(InputError, match="Correct its header's ORDERING"):
+        from_healpix("mislabelled.fits")
+    hp.write_map("mask.fits", CAP, coord="G", dtype=float)
+    for system in ("C", "GALACTIC"):
+        hp.write_map(f"{system}.fits", shear, dtype=float, extra_header=[("COORDSYS", system)])
+    from_healpix("GALACTIC.fits", mask="mask.fits")
+    with pytest.raises(InputError, match=r"C.fits: its COORDSYS is equatorial, .*fits is Galactic"):
+        from_healpix("C.fits", mask="mask.fits")
+
+
+def test_the_ringing_of_a_smoothed_mask_is_clipped(caplog):
+    caplog.set_level(logging.INFO)
+    smooth = hp.smoothing((X + Z > 0) * 1.0, fwhm=0.12)
+    assert smooth.min() < 0
+    # The data end where the mask does, although its ripples go on.
+    np.save("mask", smooth), np.save("data", skies(200)[0, 1:] * (X + Z > -0.4))
+    expected = masked_sky("shear", "sampled", [smooth]).band_powers(skies(200)[:1, 1:])[0]
+    np.testing.assert_allclose(from_healpix().value, expected, rtol=0.003)
+    assert "its weights ring down to -" in caplog.text
+
+
+def test_the_first_of_three_columns_is_the_convergence():
+    maps = skies(200)
+    hp.write_map("three.fits", maps[0], dtype=float), np.save("sims", maps[1:13, 0])
+    expected = masked_sky("convergence", "sampled", [CAP]).band_powers(maps[:1, :1])[0]
+    np.testing.assert_allclose(from_healpix("three.fits", field=None).value, expected)
 
 
 def test_the_command_takes_shear_maps_of_two_bins_and_adds_their_noise():

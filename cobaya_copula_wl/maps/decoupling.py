@@ -55,13 +55,14 @@ class MaskedSky:
     def __init__(self, geometry: Geometry, masks: Array, n_bins: int) -> None:
         self._geometry, self._masks = geometry, masks
         bins = np.transpose(np.triu_indices(n_bins))
-        pairs, of_bins = np.unique(bins * (len(masks) > 1), axis=0, return_inverse=True)
+        their_masks = bins if len(masks) > 1 else np.zeros_like(bins)
+        pairs, of_bins = np.unique(their_masks, axis=0, return_inverse=True)
         inverses, windows = zip(*(self._decoupled(a, b) for a, b in pairs))
         self._inverses = np.array(inverses)[of_bins]
         self.windows = Windows.stacked([windows[i] for i in of_bins])
 
         mean_square = np.array([np.mean(mask**2) for mask in masks])
-        power = np.resize(mean_square, n_bins)[bins[:, 0]] * (bins[:, 0] == bins[:, 1])
+        power = np.where(bins[:, 0] == bins[:, 1], mean_square[their_masks[:, 0]], 0)
         white = np.resize(geometry.white, self._inverses.shape[-1])
         self.white = self._undo(np.outer(power, white))[0]
         """The band powers, E and B alike, of noise of unit power that differs in each pixel."""

@@ -26,7 +26,8 @@ class FlatSky:
         self.ell = self.fundamental * np.sqrt(squared)
         # A real FFT leaves out the mirror image of each mode, except in its first and last columns.
         column = np.arange(squared.shape[1])
-        self.count = count = np.broadcast_to(2 - (2 * column % pixels == 0), squared.shape)
+        images = np.where(2 * column % pixels == 0, 1, 2)
+        self.count = count = np.broadcast_to(images, squared.shape)
         self.windows, self.modes = lattice_windows(
             self.ell.ravel(), count.ravel(), ell_min, ell_max
         )

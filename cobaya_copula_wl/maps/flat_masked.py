@@ -40,7 +40,7 @@ class FlatGeometry:
         to_nodes = sharing_matrix(nodes, ln_ell)
         of_bands, of_ell = [], []
         for i, modes in enumerate([1, *sky.modes]):
-            kernel = fft.irfft2((band == i) * self._factor / modes, self._shape)
+            kernel = fft.irfft2(np.where(band == i, self._factor / modes, 0), self._shape)
             weights = fft.rfft2(kernel * overlap).real * sky.count
             of_bands.append(np.bincount(band.ravel() + 1, (weights / self._factor).ravel())[1:])
             of_ell.append(weights.ravel()[1:] @ to_nodes)

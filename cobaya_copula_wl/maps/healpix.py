@@ -35,7 +35,7 @@ class HealpixGeometry:
     def __init__(
         self, nside: int, edges: tuple[Array, Array], field: Field, pixels: Pixels, dl: bool
     ) -> None:
-        self._nside, self._pixels, self._is_shear = nside, pixels, field == "shear"
+        self._nside, self._pixels, self._spin = nside, pixels, 2 if field == "shear" else 0
         self._healpy = import_extra("healpy", "maps")
         low, high = edges
         self._last = math.ceil(high[-1]) - 1
@@ -47,16 +47,17 @@ class HealpixGeometry:
         # An averaged map has as many modes as pixels.
         self._ell_max = math.isqrt(12 * nside**2) - 1 if pixels == "averaged" else 3 * nside - 1
         ell = np.arange(self._ell_max + 1)
-        inside = (ell >= low[:, None]) & (ell < high[:, None]) & (ell >= 2 * self._is_shear)
-        for band in np.flatnonzero(~inside.any(axis=1))[:1]:
+        inside = (ell >= low[:, None]) & (ell < high[:, None]) & (ell >= self._spin)
+        if (empty := ~inside.any(axis=1)).any():
+            band = empty.argmax()
             raise InputError(
                 f"the {field} has no multipole in the band from ell = {low[band]:.5g} to "
                 f"{high[band]:.5g}. Merge bands."
             )
-        if not self._is_shear:
+        if self._spin == 0:
             inside = np.vstack((ell == 0, inside))
         factor = np.where(dl & (ell > 0), ell * (ell + 1) / (2 * np.pi), 1.0)
-        modes = inside * (2 * ell + 1)
+        modes = np.where(inside, 2 * ell + 1, 0)
         self._binning = (modes * factor / modes.sum(axis=1, keepdims=True))[:, : self._last + 1]
         self._flat_bands = (inside / factor).T
         self.white = self._binning.sum(axis=1)
@@ -71,7 +72,7 @@ class HealpixGeometry:
     def coupling(self, first: Array, second: Array) -> Coupling:
         """Of two masks, with the pixel window in it, so that decoupling takes that out too."""
         spectrum = self._mask_spectrum(first, second)
-        mixing = mixed(self._binning, spectrum, self._ell_max, 2 if self._is_shear else 0)
+        mixing = mixed(self._binning, spectrum, self._ell_max, self._spin)
         ell = np.arange(self._ell_max + 1.0)
         if self._pixels == "sampled":
             return Coupling(mixing @ self._flat_bands, ell, mixing)

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from .files import read_maps, read_masks
 from .flat import FlatSky
 from .flat_masked import FlatGeometry
 from .healpix import HealpixGeometry, Pixels
-from .healpix_files import nside_of, read_healpix_maps, read_healpix_masks
+from .healpix_files import HealpixReader, nside_of
 from .masks import checked_masks, refuse_gaps
 
 log = logging.getLogger(__name__)
@@ -31,9 +32,10 @@ class _UnmaskedSky:
         self._sky, self.area = sky, side**2
         first, second = np.repeat(np.triu_indices(n_bins), len(sky.modes), axis=1)
         self.windows = sky.windows.take(np.arange(len(first)) % len(sky.modes))
-        self.white = self.windows.response * (first == second)
+        self.white = np.where(first == second, self.windows.response, 0)
 
     def band_powers(self, maps: Array) -> Array:
+        """1 by rows, of maps that are bins by 1 by pixels."""
         side = self._sky.pixels
         return self._sky.band_powers(maps.reshape(-1, side, side)).reshape(1, -1)
 
@@ -47,12 +49,15 @@ class FlatMaps:
     field: Field = "convergence"
 
     def read(self, path: Path, n_bins: int) -> Iterator[Array]:
+        """Each realisation in a file, as bins by 1 by pixels, row after row."""
         return read_maps(path, n_bins, self.side)
 
     def read_masks(self, path: Path) -> Array:
+        """The weights in a file, not yet checked, as masks by pixels."""
         return read_masks(path, self.side)
 
     def resolution(self, pixels: int) -> str:
+        """In words, for a map with this many `pixels` in all."""
         return f"{math.isqrt(pixels)} pixels a side"
 
     @property
@@ -61,6 +66,11 @@ class FlatMaps:
         return math.radians(self.side) ** 2
 
     def sky(self, masks: Array, edges: Edges, n_bins: int, dl: bool) -> MaskedSky | _UnmaskedSky:
+        """What measures maps under `masks` (1 or `n_bins`, by pixels, with weights up to 1).
+
+        Its band powers lie between the multipoles `edges`. They are of C_ell, in steradians, or
+        with `dl` of ell (ell + 1) C_ell / 2 pi.
+        """
         square = flat_sky(math.isqrt(masks.shape[-1]), self.side, *edges, dl)
         if masks.min() == 1:
             return _UnmaskedSky(square, self.side, n_bins)
@@ -75,18 +85,26 @@ class HealpixMaps:
     masks: Sequence[Path] = ()
     field: Field = "convergence"
     nested: bool = False
-    area = HealpixGeometry.area
+    area = HealpixGeometry.area  # of a whole map, in steradians
+
+    @cached_property
+    def _reader(self) -> HealpixReader:
+        return HealpixReader(self.field, self.nested)
 
     def read(self, path: Path, n_bins: int) -> Iterator[Array]:
-        return read_healpix_maps(path, n_bins, self.field, self.nested)
+        """Each realisation in a file, as bins by components (1, or Q and U) by RING pixels."""
+        return self._reader.maps(path, n_bins)
 
     def read_masks(self, path: Path) -> Array:
-        return read_healpix_masks(path, self.nested)
+        """The weights in a file, not yet checked, as masks by RING pixels."""
+        return self._reader.masks(path)
 
     def resolution(self, pixels: int) -> str:
+        """In words, for a map with this many `pixels` in all."""
         return f"nside {nside_of(pixels)}"
 
     def sky(self, masks: Array, edges: Edges, n_bins: int, dl: bool) -> MaskedSky:
+        """As `FlatMaps.sky`, for `masks` in RING order."""
         geometry = HealpixGeometry(nside_of(masks.shape[-1]), edges, self.field, self.pixels, dl)
         return MaskedSky(geometry, masks, n_bins)
 
@@ -141,7 +159,7 @@ class MapMeasurer:
         parts = []
         for path in self._kind.masks:
             with blaming(path.absolute()):
-                parts.append(checked_masks(self._kind.read_masks(path)))
+                parts.append(checked_masks(self._kind.read_masks(path), path))
                 self._check_resolution(parts[-1])
         masks = np.vstack(parts) if parts else np.broadcast_to(1.0, (1, self._pixels))
         if len(masks) not in (1, self._n_bins):
@@ -165,7 +183,7 @@ def _without_unseen(masks: Array, maps: Array, path: Path) -> Array:
     unseen = np.isnan(maps).any(axis=1) & (masks > 0)
     if unseen.any():
         log.info("%s: masking %d pixels that are UNSEEN or NaN", path, unseen.any(axis=0).sum())
-        masks = checked_masks(masks * ~unseen)
+        masks = checked_masks(np.where(unseen, 0, masks), path)
     return masks[:1] if (masks == masks[0]).all() else masks
 
 

@@ -60,7 +60,7 @@ def pixel_window(nside: int, ell_max: int, weights: Array) -> PixelWindow:
         to_nodes = sharing_matrix(np.log(alias_ell), np.log(np.abs(q)).ravel())
         power = damping(q)
         squared.append(damping(k * direction).sum())
-        rest = (1 - squared[-1] - power.sum()) * (alias_ell == alias_ell[-1])
+        rest = np.where(alias_ell == alias_ell[-1], 1 - squared[-1] - power.sum(), 0)
         aliases.append(power.ravel() @ to_nodes + rest)
         turned.append(
             (power * np.sin(2 * np.angle(q / direction)) ** 2).ravel() @ to_nodes + rest / 2

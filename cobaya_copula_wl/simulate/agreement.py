@@ -50,7 +50,8 @@ def check_no_b_modes(e: Array, b: Array, simulated_e: Array, simulated_b: Array)
         raise InputError(
             f"{b @ weights / ((e + b) @ weights):.0%} of the shear's power is in B modes. The "
             "components must be HEALPix's Q and U: try the other sign of the second. Otherwise "
-            "the noise that is given is too low."
+            "the noise that is given is too low, or the pixels are in the other order: see "
+            "--nested."
         )
 
 
