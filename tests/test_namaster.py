@@ -8,6 +8,8 @@ import pytest
 import sacc
 import yaml
 from helpers import GAUSSIAN, many, one_bin, spectra_of, three_bins, write_survey
+from real_space import mixed_survey
+from scipy import sparse
 from scipy.interpolate import CubicSpline
 
 from cobaya_copula_wl import InputError, load_survey, save_survey
@@ -76,7 +78,16 @@ def test_each_pair_can_have_its_own_array():
     for (a, b), x in backwards:
         np.save(f"w_{a}_{b}.npy", x)
     files = [f"w_{a}_{b}.npy" for (a, b), _ in backwards]
-    for windows in ("from_0.npz", "from_1.npz", "unnamed.npz", "stack.npy", files):
+    np.savez("suffix.npz", **{f"w_{a}_{b}_ns32": x for (a, b), x in backwards})
+    np.savez("digits.npz", **{f"y3_w{a}{b}_ns32": x for (a, b), x in backwards})
+    listed = [f"y3_w{i}.npy" for i in range(6)]
+    for name, x in zip(listed, arrays):
+        np.save(name, x)
+    np.savez("letters.npz", **dict(zip("fedcba", arrays)))
+    with pytest.raises(InputError, match="cannot tell the bins of the windows f, e"):
+        load_survey(with_windows("letters.npz"))
+    named = ("from_0.npz", "from_1.npz", "suffix.npz", "digits.npz", files)
+    for windows in (*named, "unnamed.npz", "stack.npy", listed):
         np.testing.assert_allclose(applied(load_survey(with_windows(windows))), expected(arrays))
     with pytest.raises(InputError, match="is for bins 3 x 3"):
         load_survey(with_windows(files[1:]))
@@ -146,6 +157,15 @@ def test_the_leakage_survives_every_format(name):
         file.remove_selection(tracers=("source_0", "source_0"))
         file.save_fits("cut.sacc")
         np.testing.assert_allclose(applied(load_survey("cut.sacc"))[1], expected(arrays)[1][4:])
+
+
+@pytest.mark.parametrize("name", ["copy", "copy.sacc", "copy.fits"])
+def test_correlations_are_saved_without_their_empty_windows(name):
+    survey, empty = mixed_survey("xi_plus", "xi_minus"), sparse.csr_array
+    shape = len(survey.rows), len(ELL)
+    survey = replace(survey, windows=Windows(ELL * 1.0, empty(shape), empty(shape)))
+    save_survey(survey, name, **({"format": "cosmosis"} if "fits" in name else {}))
+    assert survey_digest(load_survey(name)) == survey_digest(survey)
 
 
 def test_leakage_between_whole_multipoles_survives_sacc_beside_an_empty_row():

@@ -113,10 +113,14 @@ def with_data(survey: Survey, found: Array, table: Table, path: Path) -> Survey:
 
 def has_top_hats(survey: Survey) -> bool:
     """Whether the edges of the survey's bands say all that its windows do."""
-    windows, rows = survey.windows, survey.rows
+    rows = survey.rows
+    if not rows.is_band.any():
+        return True
+    # Other rows have no windows, and a multipole that no band uses makes no difference.
+    windows = survey.windows.take(rows.is_band)
     if windows.b:
         return False
-    plain = top_hats(rows.is_band, rows.low, rows.high)
+    plain = top_hats(rows.is_band, rows.low, rows.high).take(rows.is_band)
     return np.array_equal(plain.ell, windows.ell) and not (plain.weights != windows.weights).nnz
 
 

@@ -23,8 +23,8 @@ _EE, _BB = 0, 3
 # A table's band is none of NaMaster's if a second window has this share of the first's sum.
 _RIVAL = 0.5
 _SHAPE = "(1 or 4, bands, 1 or 4, ell_max + 1)"
-# Two numbers at the end of a name, as in `w_0_1` and `bin1xbin2`, or two digits, as in `w12`.
-_PAIR = re.compile(r"(?:.*\D)?(?:(\d+)\D+(\d+)|(\d)(\d))\D*")
+# Two digits that stand alone may be two bins, as in `w12`.
+_TWO_DIGITS = re.compile(r"(?<!\d)(\d)(\d)(?!\d)")
 
 Pair = tuple[int, int]
 
@@ -55,7 +55,8 @@ def read_namaster_windows(paths: list[Path], bands: Rows, is_dl: bool) -> tuple[
     with blaming(source):
         if len({len(array) for _, array in arrays}) > 1:
             raise InputError("some of the windows are of spin 0, and some of spin 2")
-        chosen = _array_of_each_pair([name for name, _ in arrays], pairs, source)
+        names, is_list = [name for name, _ in arrays], len(arrays) == len(paths)
+        chosen = _array_of_each_pair(names, pairs, source, is_list)
         array_of_row = np.array([chosen[pair] for pair in pair_of_row])
         places = [np.flatnonzero(array_of_row == i) for i in np.unique(array_of_row)]
         parts = [_windows(arrays[array_of_row[x[0]]][1], bands.take(x), is_dl) for x in places]
@@ -105,13 +106,16 @@ def _arrays(path: Path) -> list[tuple[str, Array]]:
     return arrays
 
 
-def _array_of_each_pair(names: list[str], pairs: list[Pair], source: str) -> dict[Pair, int]:
-    """By the bins in the arrays' `names`, if all have some, or else in the order of `pairs`."""
+def _array_of_each_pair(
+    names: list[str], pairs: list[Pair], source: str, is_list: bool
+) -> dict[Pair, int]:
+    """By the bins in the arrays' `names`, or else in the order of `pairs`.
+
+    Names that do not say their bins are passed over only if the user gave the order, in a list.
+    """
     if len(names) == 1:
         return dict.fromkeys(pairs, 0)
-    matches = [match for name in names if (match := _PAIR.fullmatch(name))]
-    bins = np.array([[int(x) for x in match.groups() if x] for match in matches])
-    if len(matches) == len(names) and len(np.unique(bins, axis=0)) == len(names):
+    if (bins := _bins_in_names(names, pairs)) is not None:
         first = min(bins.min(), 1)
         log.info("%s: the names of the windows count the bins from %d.", source, first)
         named = {(min(pair), max(pair)): i for i, pair in enumerate((bins - first).tolist())}
@@ -120,6 +124,11 @@ def _array_of_each_pair(names: list[str], pairs: list[Pair], source: str) -> dic
                 f"none of the windows {', '.join(names)} is for bins {_spelt(missing[:1])}"
             )
         return named
+    if any(names) and not is_list:
+        raise InputError(
+            f"cannot tell the bins of the windows {', '.join(filter(None, names))}. Give each a "
+            "name such as w_1_2, or save them without names in the order of the table."
+        )
     if len(names) != len(pairs):
         raise InputError(
             f"there are {len(names)} arrays of windows for {len(pairs)} pairs of bins. Give one "
@@ -127,6 +136,24 @@ def _array_of_each_pair(names: list[str], pairs: list[Pair], source: str) -> dic
         )
     log.info("%s: taking the windows to be of bins %s, in turn.", source, _spelt(pairs))
     return {pair: i for i, pair in enumerate(pairs)}
+
+
+def _bins_in_names(names: list[str], pairs: list[Pair]) -> Array | None:
+    """Names by their two bins, which are the two numbers that change from name to name, or None.
+
+    So the 3 and the 32 of `y3_w_0_1_ns32` are no bins, and `y3_w0` and `y3_w1` have no pair.
+    """
+    for spelt in (names, [_TWO_DIGITS.sub(r"\1_\2", name) for name in names]):
+        found = [[int(x) for x in re.findall(r"\d+", name)] for name in spelt]
+        if len({len(numbers) for numbers in found}) > 1:
+            continue
+        numbers = np.array(found)
+        bins = numbers[:, (numbers != numbers[0]).any(axis=0)]
+        if numbers.shape[1] == 2 and set.intersection(*map(set, pairs)):
+            bins = numbers  # one bin is in every pair, as with `w_1_1` and `w_1_2`
+        if bins.shape[1] == 2 and len(np.unique(bins, axis=0)) == len(names):
+            return bins
+    return None
 
 
 def _spelt(pairs: list[Pair]) -> str:
