@@ -55,7 +55,9 @@ def _post_run(names: Mapping[str, Any]) -> Run:
         columns = [p for p in block.get("output_params") or () if p in new["params"]]
         (kept if stays else orphaned).extend(columns)
     chains = names["output_in"] or None, names["output_out"] or None
-    return Run(*chains, kept_columns=kept, orphaned_columns=orphaned, priors=new["prior"])
+    return Run(
+        *chains, is_post=True, kept_columns=kept, orphaned_columns=orphaned, priors=new["prior"]
+    )
 
 
 def model_being_built() -> Model | None:

@@ -11,6 +11,14 @@ from cobaya.output import Output, OutputReadOnly
 from cobaya.tools import deepcopy_where_possible
 
 
+def is_copula(options: Mapping[str, Any]) -> bool:
+    """Whether a likelihood's options, with their defaults, are those of a `CopulaLikelihood`.
+
+    A chain's record need not name the class, so a model's likelihoods are told in this way too.
+    """
+    return {"survey", "convention"} <= options.keys()
+
+
 @dataclass(frozen=True)
 class Run:
     """The purpose for which a model is being built."""
@@ -20,16 +28,12 @@ class Run:
     must_match: bool = False  # new samples will join the earlier ones
     given: Mapping[str, Any] | None = None  # the user's input to `cobaya.run`
     real_camb: bool = False  # FastCAMB must use no surrogate
+    is_post: bool = False  # the earlier chain is reweighted, and not continued
     # In `post`: the derived columns of the likelihoods that stay, and of those that are removed.
     kept_columns: Collection[str] = ()
     orphaned_columns: Collection[str] = ()
     # In `post`: the new chain's whole `prior:` block. The model has only what is added to it.
     priors: Mapping[str, Any] | None = None
-
-    @property
-    def is_post(self) -> bool:
-        """Whether the earlier chain is reweighted, and not continued."""
-        return self.priors is not None
 
     def recorded_likelihoods(self) -> dict[str, Mapping[str, Any]]:
         """The earlier chain's blocks of options, by name, as they were before this run."""
@@ -38,9 +42,9 @@ class Run:
         return {name: block for name, block in blocks.items() if isinstance(block, Mapping)}
 
     def recorded_copulas(self) -> dict[str, Mapping[str, Any]]:
-        """Those that are of `CopulaLikelihood` or a subclass, which its options show."""
+        """Those that are of `CopulaLikelihood` or a subclass."""
         blocks = self.recorded_likelihoods().items()
-        return {name: x for name, x in blocks if {"survey", "convention"} <= x.keys()}
+        return {name: x for name, x in blocks if is_copula(x)}
 
     def restore_record(self) -> None:
         """Undo Cobaya's rewriting of a resumed chain's settings, which precedes our checks."""

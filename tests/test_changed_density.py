@@ -9,7 +9,7 @@ from cobaya.log import LoggedError
 from helpers import COPULA, amplitude_input, write_survey
 from test_resume import RELEASED, assert_refused, assert_resumes, fast_amplitude, sample
 
-from cobaya_copula_wl import CopulaLikelihood, __version__
+from cobaya_copula_wl import CopulaLikelihood, __version__, verify
 
 CHANGED = "density has changed between the releases"
 
@@ -68,6 +68,16 @@ def test_with_the_real_camb_it_stops_or_warns(alter, caplog):
     alter(1)
     sample(info, 50, resume=True, allow_changes=True)
     assert f"Your own changes could cause that, or else the copula's {CHANGED}" in caplog.text
+
+
+def test_verify_names_the_release_if_a_chain_fails(monkeypatch):
+    sample(fast_amplitude(write_survey("survey"), COPULA), 20)
+    logp = CopulaLikelihood.logp
+    monkeypatch.setattr(CopulaLikelihood, "logp", lambda *x, **y: 3 * logp(*x, **y))
+    assert "lower `tolerance`, or `camb`" in str(verify("chains/a", 10, workers=1))
+    backdate()
+    text = str(verify("chains/a", 10, workers=1))
+    assert "release 0.4.0 began this chain" in text and CHANGED in text
 
 
 def test_the_stored_chain_stops_if_its_density_was_another():

@@ -11,23 +11,30 @@ from cobaya.model import Model
 from .. import __version__
 from ..errors import InputError
 from ..resuming import chi2_errors
-from ..runs import Run
+from ..runs import Run, is_copula
 
 # In chi-square. The same density comes back to this, through the rounding of a chain's file.
 SAME_DENSITY = 2e-3
+
+_CHANGED = (
+    "Unless you have edited the data or the model, the copula's density has changed between the "
+    "releases: see CHANGELOG.md, which may give an option for the earlier one."
+)
+_REWEIGHT = "Or reweight it with `post`, by removing this likelihood and adding it again."
 
 _log = logging.getLogger(__name__)
 
 
 def copulas_of_other_releases(model: Model, run: Run) -> dict[str, tuple[str, str]]:
     """For each copula of the model that continues one, the name and release in the chain."""
-    return _copulas_of_other_releases(model, run) if run.earlier and run.output else {}
+    return recorded_by_other_releases(model, run) if run.earlier and run.output else {}
 
 
 @mpi.from_root
-def _copulas_of_other_releases(model: Model, run: Run) -> dict[str, tuple[str, str]]:
-    """`post` may rename a likelihood, but its prefix stays."""
-    names = {x.prefix: name for name, x in model.likelihood.items() if hasattr(x, "convention")}
+def recorded_by_other_releases(model: Model, run: Run) -> dict[str, tuple[str, str]]:
+    """The same, for a chain that may only be read."""
+    # `post` may rename a likelihood, but its prefix stays.
+    names = {x.prefix: name for name, x in model.likelihood.items() if is_copula(x.get_defaults())}
     found = {}
     for then, block in run.recorded_copulas().items():
         # A class that is given as `external` records no version.
@@ -35,6 +42,15 @@ def _copulas_of_other_releases(model: Model, run: Run) -> dict[str, tuple[str, s
         if release != __version__ and (now := names.get(block.get("prefix") or "")):
             found[now] = then, f"release {release}" if release else "an unrecorded release"
     return found
+
+
+def changed_density_advice(name: str, release: str) -> str:
+    """For a finished chain of that `release` whose copula `name` now gives other values."""
+    return f"{_began(name, release)} {_CHANGED} {_REWEIGHT}"
+
+
+def _began(name: str, release: str) -> str:
+    return f"{name}: {release} began this chain, and this is {__version__}."
 
 
 def check_copula_density(model: Model, run: Run, points: int, tolerance: float) -> None:
@@ -50,16 +66,13 @@ def check_copula_density(model: Model, run: Run, points: int, tolerance: float) 
         if (error := errors.get(name, 0)) < SAME_DENSITY:
             continue
         facts = (
-            f"{name}: {release} began this chain, and this is {__version__}. At its last samples "
-            f"the chi-square now differs by {error:.2g}."
+            f"{_began(name, release)} At its last samples the chi-square now differs by "
+            f"{error:.2g}."
         )
         if run.must_match and not error < tolerance:
             raise InputError(
-                f"{facts} Unless you have edited the data or the model, the copula's density has "
-                "changed between the releases: see CHANGELOG.md, which may give an option for the "
-                "earlier one. The chain is untouched. Finish it with the release that began it, or "
-                "give another `output` to begin a new chain. Or reweight it with `post`, by "
-                "removing this likelihood and adding it again."
+                f"{facts} {_CHANGED} The chain is untouched. Finish it with the release that began "
+                f"it, or give another `output` to begin a new chain. {_REWEIGHT}"
             )
         if mpi.is_main_process():
             cause = "The theory's own errors" if run.must_match else "Your own changes"

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 from cobaya.model import Model
+from cobaya.output import OutputReadOnly
 
 from .. import settings
 from ..arrays import Array
-from ..chains import chain_input, chain_samples
+from ..chains import chain_input, chain_prefix, chain_samples
+from ..likelihoods.releases import changed_density_advice, recorded_by_other_releases
 from ..models import Info, build_model, has_fast_camb, with_plain_camb
 from ..parallel import Worker, check_workers, failing_together, model_key, run_jobs
 from ..proposals.learnt import resampled
 from ..results import table
+from ..runs import Run
 
 LARGEST_SHIFT = 0.05  # in sigma: about the Monte Carlo error of a converged chain's mean
 # A surrogate errs about as much in a goodness of fit as in -2 ln L. This many times more, and
@@ -41,6 +44,8 @@ class Verification:
     shifts: dict[str, Shift]
     surrogate: bool = True  # whether the chain ran on one
     stale: list[str] = field(default_factory=list)  # goodness-of-fit columns of another likelihood
+    # If it fails: for each copula of another release, that its density may have changed.
+    releases: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         rows = [
@@ -61,6 +66,10 @@ class Verification:
             )
         if self.passed:
             lines.append(f"No mean moves by more than {LARGEST_SHIFT} sigma.")
+        elif self.releases:
+            lines += ["The chain FAILS.", *self.releases]
+            if self.surrogate:
+                lines.append("If the density is the same, run it again with a lower `tolerance`.")
         elif self.surrogate:
             lines.append("The chain FAILS. Run it again with a lower `tolerance`, or `camb`.")
         else:
@@ -97,6 +106,8 @@ def verify(
     info["packages_path"] = packages_path or info.get("packages_path")
     model = build_model(info)
     surrogate = has_fast_camb(model)
+    copulas = recorded_by_other_releases(model, Run(earlier=OutputReadOnly(chain_prefix(chain))))
+    releases = [changed_density_advice(name, release) for name, (_, release) in copulas.items()]
     sampled, derived = model.prior.params, model.derived_params
     thinned = rows.iloc[resampled(rows["weight"].to_numpy(), samples)]
     # The file rounds values, which may take one at the edge of its prior just outside.
@@ -109,7 +120,7 @@ def verify(
     gain = exact[:, 0] + thinned["minuslogpost"].to_numpy()
     works = np.isfinite(gain)
     if not works.any():
-        return Verification(False, samples, samples, np.inf, np.inf, {}, surrogate)
+        return Verification(False, samples, samples, np.inf, np.inf, {}, surrogate, [], releases)
     ratio = np.exp(gain - gain.max())
     ratio /= ratio.mean()
     error = 2 * gain[works]
@@ -131,4 +142,5 @@ def verify(
             shifts[name] = Shift(float(terms.mean()), float(terms.std() / np.sqrt(samples)))
     failures = int(np.sum(~works))
     passed = not failures and all(abs(shift.sigma) <= LARGEST_SHIFT for shift in shifts.values())
-    return Verification(passed, samples, failures, rms, largest, shifts, surrogate, stale)
+    releases = [] if passed else releases
+    return Verification(passed, samples, failures, rms, largest, shifts, surrogate, stale, releases)
