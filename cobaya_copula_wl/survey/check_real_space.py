@@ -189,7 +189,7 @@ def _roughness(ln_variance: Array, rows: Rows, pair: Array) -> tuple[float, floa
     Returns the rms departure from each of these; NaN, if there are too few rows to tell.
     """
     order = np.lexsort((rows.centre, pair, rows.statistic))
-    series = (2 * pair + rows.is_xi_plus)[order]
+    series = np.where(rows.is_xi_plus, 2 * pair + 1, 2 * pair)[order]
     bends = np.diff(ln_variance[order], 2)[series[2:] == series[:-2]]
     if len(bends) < _FEWEST_BENDS:
         return np.nan, np.nan

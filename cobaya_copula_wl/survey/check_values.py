@@ -125,7 +125,7 @@ class _Shape:
             fitted,
             fitted * (ln_ell - ln_ell[rows].mean()) * (_TILT if known else _ROUGH_TILT),
             fitted * (ln_depth - ln_depth[rows].mean()) * _DEPTH_TREND,
-            alignments * e.bands.is_auto,
+            np.where(e.bands.is_auto, alignments, 0),
             alignments * ~e.bands.is_auto,
         ]
         self._templates = (np.array(templates) / self._error)[:, rows]

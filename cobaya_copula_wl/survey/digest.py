@@ -78,4 +78,4 @@ def _real_space_windows(survey: Survey, chosen: Array) -> Array:
     is_mode = rows.statistic == "cosebis"
     statistic = [STATISTICS.index(name) for name in rows.statistic]
     edges = np.where(is_mode | (survey.angles == "average"), [rows.low, rows.high], rows.centre)
-    return np.array([statistic, *np.log(edges), rows.centre * is_mode])
+    return np.array([statistic, *np.log(edges), np.where(is_mode, rows.centre, 0)])

@@ -63,7 +63,7 @@ def noise_of_rows(levels: Array, rows: Rows, windows: Windows) -> Array:
 
     xi+/- and COSEBIs come from pairs of different galaxies, so it adds nothing to them.
     """
-    return levels[rows.bin1] * (rows.is_auto & rows.is_band) * windows.response
+    return np.where(rows.is_auto & rows.is_band, levels[rows.bin1] * windows.response, 0)
 
 
 def with_options(survey: Survey, options: Mapping[str, Any], folder: Path = Path()) -> Survey:

@@ -77,7 +77,8 @@ def check_bands(rows: Rows, n_bins: int) -> Rows:
     _check_scales(rows)
     keys = rows.keys @ [n_bins**2, n_bins, 1]
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    for row in np.flatnonzero(first[inverse] != np.arange(len(rows)))[:1]:
+    if (repeated := first[inverse] != np.arange(len(rows))).any():
+        row = repeated.argmax()
         raise InputError(f"{rows.describe(row)} duplicates row {first[inverse[row]] + 1}")
     _passed["rows", id(rows)] = rows
     return rows
@@ -96,14 +97,17 @@ def _check_scales(rows: Rows) -> None:
         (~is_band & ~angles, f"{in_range} arcmin. Check the unit of the angles"),
         (is_mode & (low == high), "theta_min < theta_max"),
     ):
-        for row in np.flatnonzero(bad)[:1]:
+        if bad.any():
+            row = bad.argmax()
             raise InputError(
                 f"row {row + 1} has the edges {low[row]:g} and {high[row]:g}. "
                 f"They must satisfy {rule}."
             )
-    for row in np.flatnonzero(~is_mode & ~inside)[:1]:
+    if (outside := ~is_mode & ~inside).any():
+        row = outside.argmax()
         raise InputError(f"{rows.describe(row)} is not within {low[row]:g} to {high[row]:g}")
-    for row in np.flatnonzero(is_mode & ~modes)[:1]:
+    if (unknown := is_mode & ~modes).any():
+        row = unknown.argmax()
         raise InputError(f"{rows.describe(row)} is no mode from 1 to {MAX_MODES}")
 
 

@@ -113,7 +113,8 @@ def check_cosebis_range(rows: Rows, option: Any) -> None:
     angles, own = cosebis_range(option), np.c_[rows.low, rows.high][rows.statistic == "cosebis"]
     if not len(own):
         raise InputError("`cosebis_range` is given, but no COSEBIs are read")
-    for low, high in own[~np.isclose(own, angles, rtol=CUT_SLACK).all(axis=1)][:1]:
+    if (differs := ~np.isclose(own, angles, rtol=CUT_SLACK).all(axis=1)).any():
+        low, high = own[differs.argmax()]
         raise InputError(
             f"its COSEBIs run from {low:g} to {high:g} arcmin, but `cosebis_range` has "
             f"{angles[0]:g} to {angles[1]:g}"

@@ -35,6 +35,6 @@ def read_hsc_y1(download: Download) -> Survey:
         covariance=check_covariance(tables("cov_powers.dat")[np.ix_(order, order)], bands),
         kept=np.ones(len(bands), dtype=bool),
         field="shear",
-        noise=tables("noise_z*")[:, _BANDS][bands.bin1, bands.group] * bands.is_auto,
+        noise=np.where(bands.is_auto, tables("noise_z*")[:, _BANDS][bands.bin1, bands.group], 0),
         psf=tables("cl_psferr.dat")[_BANDS][bands.group].T,
     )
