@@ -117,8 +117,9 @@ def _sign_of_a_mask(survey: Survey) -> str | None:
     has_more = (whole.kept != survey.kept).any() and _is_sound(whole)
     if _bands_anticorrelate(survey) or (has_more and _bands_anticorrelate(whole)):
         return "since neighbouring bands anticorrelate, as under a mask"
-    for realisation in () if survey.realisations is None else survey.realisations[:, survey.kept]:
-        if matrices.indefinite_row(realisation + noise[: len(realisation)]) is not None:
+    if survey.realisations is not None:
+        powers = survey.realisations[:, survey.kept] + noise[: len(covariance)]
+        if any(matrices.indefinite_row(power) is not None for power in powers):
             return "since not all its realisations are positive definite"
     return None
 
