@@ -13,7 +13,8 @@ import numpy as np
 from cobaya.tools import resolve_packages_path
 
 from cobaya_copula_wl import forecast, load_survey
-from cobaya_copula_wl.likelihoods.densities import copula_density, copula_rows, gaussian_density
+from cobaya_copula_wl.likelihoods.copula_inputs import copula_rows
+from cobaya_copula_wl.likelihoods.densities import copula_density, gaussian_density
 from cobaya_copula_wl.survey.loading import DOWNLOADED
 
 RECIPE = {

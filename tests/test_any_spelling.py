@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from cobaya_copula_wl import load_survey
-from cobaya_copula_wl.likelihoods.densities import copula_density, copula_rows, gaussian_density
+from cobaya_copula_wl.likelihoods.copula_inputs import copula_rows
+from cobaya_copula_wl.likelihoods.densities import copula_density, gaussian_density
 from cobaya_copula_wl.survey.formats.writing import save_table
 
 EDGES = np.array([100, 200, 400, 800])

@@ -10,12 +10,8 @@ import pytest
 from scipy import stats
 
 from cobaya_copula_wl.errors import InputError
-from cobaya_copula_wl.likelihoods.densities import (
-    band_matrices,
-    copula_density,
-    copula_rows,
-    gaussian_density,
-)
+from cobaya_copula_wl.likelihoods.copula_inputs import band_matrices, copula_rows
+from cobaya_copula_wl.likelihoods.densities import copula_density, gaussian_density
 from cobaya_copula_wl.physics.sources import Sources
 from cobaya_copula_wl.physics.windows import Windows
 from cobaya_copula_wl.stats.power import PowerCopula

@@ -11,7 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cobaya_copula_wl import InputError, load_survey
-from cobaya_copula_wl.likelihoods.densities import check_measured, copula_density
+from cobaya_copula_wl.likelihoods.densities import copula_density
+from cobaya_copula_wl.likelihoods.wishart_form import check_measured
 from cobaya_copula_wl.survey.digest import survey_digest
 from cobaya_copula_wl.survey.record import MAX_POINTS
 

@@ -25,6 +25,7 @@ from ..survey.options import OPTIONS
 from ..survey.record import MAX_ELL, Rows, Survey
 from . import densities
 from .base import BandPowerLikelihood, ending_the_run
+from .copula_inputs import check_copula_inputs, copula_rows
 from .fitted import best_fit_signal
 from .nonlinear import check_feedback
 from .nuisance import Nuisances, published_priors
@@ -33,6 +34,7 @@ from .parameters import chi2_name, input_ranges, renew_in_post, unclaimed_inputs
 from .spectra import Spectra, check_merged_redshifts, rerun_theory, route_densities
 from .stored import survey_of_block
 from .stored_fiducial import discard_stale_fiducial, fiducial_of_chain, keep_fiducial
+from .wishart_form import check_measured, swapped_density
 
 
 class _NoModelYet(InputError):
@@ -91,7 +93,7 @@ class LensingLikelihood(BandPowerLikelihood):
             try:
                 density, self._rows = self._density()
             except _NoModelYet:
-                density, self._rows = None, densities.copula_rows(survey)
+                density, self._rows = None, copula_rows(survey)
             self.spectra = self._spectra_of(self._rows, self._effects)
         self._waits_for_fit = density is None
         if density is not None:
@@ -271,14 +273,14 @@ class CopulaLikelihood(LensingLikelihood):
         self.common_mode = settings.flag(self.common_mode, "common_mode")
         if self.convention == "sato2010" and self.form == "power":
             raise InputError("`convention: sato2010` has gamma marginals, and no `form: power`")
-        densities.check_copula_inputs(self.survey)
+        check_copula_inputs(self.survey)
         survey = self.with_fiducial()
         density: Density
         if self.convention == "sato2010":
-            density = densities.swapped_density(survey, self.marginal)
+            density = swapped_density(survey, self.marginal)
         else:
             options = self.marginal, self.common_mode, self.form
             density = densities.copula_density(survey, *options, announce=True)
         if not isinstance(density, PowerCopula):
-            densities.check_measured(survey)
-        return density, densities.copula_rows(survey)
+            check_measured(survey)
+        return density, copula_rows(survey)

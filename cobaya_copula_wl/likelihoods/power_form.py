@@ -1,4 +1,4 @@
-"""The copula's power form for a survey: whether it is needed, and what it takes from the survey."""
+"""The copula's power form for a survey, with all that it reads off the covariance."""
 
 from dataclasses import replace
 
@@ -14,30 +14,15 @@ from ..stats.mask_coupling import BandCoupling, ModeCoupling
 from ..stats.normal import Normal
 from ..stats.power import Matrices, PowerCopula
 from ..survey.record import Survey
+from .copula_inputs import (
+    bin_depths,
+    keeps_only_bands,
+)
 
-# A window whose negative weights are more than this share of it comes from undoing a mask.
-_NEGATIVE_WEIGHT = 1e-3
 # The signal's power can scatter where no estimate of the amplitude sees it, and so the covariance
 # cannot show it. If that held for all the signal, the chi-square's variance would rise by this
 # times the amplitude's fractional error (up to 1), as it does for COSEBIs of log-normal maps.
 _UNSEEN_SCATTER = 0.4
-
-
-def bin_depths(survey: Survey) -> Array:
-    """Each bin's rank by mean redshift, so that their numbering does not matter."""
-    return np.argsort(np.argsort(survey.sources.mean_z, kind="stable"))
-
-
-def keeps_only_bands(survey: Survey) -> bool:
-    """Whether the cuts leave no xi+/- and no COSEBIs."""
-    return bool(survey.rows.is_band[survey.kept].all())
-
-
-def has_masked_windows(survey: Survey) -> bool:
-    """Whether the kept band powers were decoupled, or made from correlation functions."""
-    windows = survey.windows.take(survey.kept)
-    negative, total = -windows.weights.minimum(0).sum(axis=1), abs(windows.weights).sum(axis=1)
-    return bool((negative > _NEGATIVE_WEIGHT * total).any())
 
 
 def power_copula(survey: Survey, rows: Array, common_mode: bool) -> tuple[PowerCopula, str]:

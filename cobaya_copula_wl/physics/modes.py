@@ -30,8 +30,8 @@ _LONE_WIDTH = 0.2
 class Modes(NamedTuple):
     """The rows of a data vector, mixed into as many modes of the pairs of bins.
 
-    After those come the pairs that are not measured, but set the errors of a cross mode. `group`
-    numbers the matrices, from large scales to small within each set. Each pair's mode is in a unit
+    After those come the pairs that are not measured, but set the errors of a cross mode. Groups
+    are the matrices, from large scales to small within each set. Each pair's mode is in a unit
     in which its errors are a Wishart matrix's of the mean `scale` @ prediction + `noise`.
     """
 
@@ -117,16 +117,12 @@ def _signal_parts(
     too little, it is the fiducial's rough matrix times the overall `amplitude`.
     """
     shared, (a, b) = np.all(row_of >= 0, axis=0), np.unique(bins, return_inverse=True)[1]
-    weights, matrices = (
-        field.power_estimators(modes, shared),
-        np.empty((len(modes), b.max() + 1, b.max() + 1)),
-    )
+    weights = field.power_estimators(modes, shared)
+    matrices = np.empty((len(modes), b.max() + 1, b.max() + 1))
     matrices[:, a, b] = matrices[:, b, a] = weights @ fiducial[row_of].T
     values, signal = np.linalg.eigvalsh(matrices), field.moments(modes).signal
-    ratio = values.mean(axis=1) / signal
-    good = (values[:, 0] > -_NEGATIVE * values[:, -1]) & (
-        np.abs(np.log(ratio.clip(1e-9))) < _LN_MISS
-    )
+    miss = np.abs(np.log((values.mean(axis=1) / signal).clip(1e-9)))
+    good = (values[:, 0] > -_NEGATIVE * values[:, -1]) & (miss < _LN_MISS)
     lift = np.outer(a == b, -values[:, 0].clip(max=0))
     rest = np.where(good, lift, np.outer(field.amplitudes[bins], signal))
     return (

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from ..arrays import Array
-from ..likelihoods.densities import copula_density, copula_rows
+from ..likelihoods.copula_inputs import copula_rows
+from ..likelihoods.densities import copula_density
 from ..simulate.calibrate import Calibration
 from ..simulate.gains import copulas_of
 from ..stats.marginals import MARGINALS

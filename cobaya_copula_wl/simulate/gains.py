@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..likelihoods import densities
+from ..likelihoods.copula_inputs import copula_rows
 from ..stats.densities import Density
 from ..stats.marginals import MARGINALS
 from ..stats.normal import fewest_realisations
@@ -96,7 +97,7 @@ def _ln_l(
         "gaussian": (densities.gaussian_density(half), mean[survey.kept])
     }
     for name, options in copulas.items():
-        kinds[name] = densities.copula_density(half, **options), mean[densities.copula_rows(half)]
+        kinds[name] = densities.copula_density(half, **options), mean[copula_rows(half)]
     return {
         name: np.array([density.given(row)(theory)[0] for row in test[:, survey.kept]])
         for name, (density, theory) in kinds.items()

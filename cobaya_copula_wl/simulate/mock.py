@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..errors import InputError, blaming, check_known
 from ..likelihoods import densities
 from ..likelihoods.base import BandPowerLikelihood
+from ..likelihoods.copula_inputs import copula_rows
 from ..likelihoods.lensing import CopulaLikelihood, LensingLikelihood
 from ..memory import require_memory
 from ..models import Input, build_model, central_point, read_input, with_plain_camb
@@ -107,7 +108,7 @@ def sampler(
             options = (like.marginal, like.common_mode, like.form) if is_copula else ()
             survey = like.with_fiducial()
             density = densities.copula_density(survey, *options)
-            theory = like.predict_rows(densities.copula_rows(survey))
+            theory = like.predict_rows(copula_rows(survey))
         elif draw_from == "gaussian":
             density = densities.gaussian_density(like.survey)
     return lambda rng: density.draw(theory, rng, 1)[0]

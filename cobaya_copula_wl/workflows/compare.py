@@ -13,7 +13,7 @@ from .. import plots, settings
 from ..atomic import refuse_overwrite, replacing
 from ..chains import chain_sampler, varies
 from ..errors import InputError, blaming
-from ..likelihoods.densities import check_copula_inputs
+from ..likelihoods.copula_inputs import check_copula_inputs
 from ..likelihoods.lensing import LensingLikelihood
 from ..minimise.objective import Objective
 from ..models import Info, Input, build_model, read_input, with_plain_camb
