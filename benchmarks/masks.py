@@ -12,7 +12,7 @@ parameter, in units of its scatter.
 
 import argparse
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 
@@ -100,6 +100,16 @@ class Predictive(FiniteSample):
         return self.realisations
 
 
+def ln_l_of_each(bed, density, data, evaluate, points):
+    """For each toy at its own point. A search may try a prediction that is impossible."""
+    if np.ndim(ln_l := evaluate(bed.theory(points))[0]):
+        return ln_l
+    if len(data) == 1:
+        return np.array([-1e30])
+    halves = zip(np.array_split(data, 2), np.array_split(points, 2))
+    return np.concatenate([ln_l_of_each(bed, density, x, density.given(x), at) for x, at in halves])
+
+
 def best_fits(ln_l, start, sigma):
     """Newton's method, for all toys at once. Returns the best points, and ln L there."""
     x, step, n = start.copy(), 0.05 * np.diag(sigma), len(sigma)
@@ -150,7 +160,9 @@ def trial(
                 density.given(data),
             )
             at_truth, chi2 = evaluate(bed.theory(truth))
-            found, best = best_fits(lambda x, f=evaluate: f(bed.theory(x))[0], truth, sigma)
+            found, best = best_fits(
+                partial(ln_l_of_each, bed, density, data, evaluate), truth, sigma
+            )
             sizes = data.shape[1], len(training)
             p = [p_value(x, *sizes) for x in chi2]
             p_of_fit = [p_value(x, *sizes, 1 + tilt) for x in evaluate(bed.theory(found))[1]]
