@@ -15,7 +15,6 @@ from cobaya import mpi
 from cobaya.log import LoggedError
 from cobaya.model import Model
 from cobaya.theory import Theory
-from scipy import linalg
 
 from .. import __version__, cache
 from ..arrays import Array
@@ -25,6 +24,7 @@ from ..minimise.best_fit import find_best
 from ..minimise.gauss_newton import Prediction, levenberg_marquardt
 from ..minimise.objective import Objective
 from ..models import Info, build_model, central_point, fast_camb, with_plain_camb
+from ..stats.normal import Normal
 from .alone import input_without_others
 
 _SAME_LN_POSTERIOR = 5e-3  # processors differ by less
@@ -68,10 +68,8 @@ def best_fit_signal(like: Theory, block: Mapping[str, Any], priors: Mapping[str,
 
 def whitened_prediction(like: Theory) -> Prediction:
     """That of a lensing likelihood, in units in which its survey's covariance is the identity."""
-    factor = linalg.cholesky(like.survey.kept_covariance, lower=True)
-    return lambda: linalg.solve_triangular(
-        factor, like.band_powers(), lower=True, check_finite=False
-    )
+    normal = Normal(like.survey.kept_covariance)
+    return lambda: normal.whiten(like.band_powers())
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from ..arrays import Array
 from ..errors import import_extra
 from ..physics.splines import spline_matrix
 from ..physics.windows import sharing_matrix
+from ..proposals.learnt import resampled
 
 # Pixels, directions and multipoles at which the average is taken. Twice as many of each change the
 # window by 0.001 up to ell = 2 nside.
@@ -37,8 +38,7 @@ class PixelWindow(NamedTuple):
 
 def pixel_window(nside: int, ell_max: int, weights: Array) -> PixelWindow:
     """Up to `ell_max`, for pixels in RING order that count with these `weights`."""
-    total = np.cumsum(weights)
-    sides = _sides(nside, total.searchsorted((np.arange(_PIXELS) + 0.5) / _PIXELS * total[-1]))
+    sides = _sides(nside, resampled(weights, _PIXELS))
     orders = np.arange(-_ORDERS, _ORDERS + 1)
     steps = np.array([(m, n) for m in orders for n in orders if m or n])
     # Vectors in the plane are complex numbers. These are pixels by 1 by steps.
