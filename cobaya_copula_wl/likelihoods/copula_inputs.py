@@ -73,6 +73,11 @@ def noise_and_fiducial(survey: Survey) -> tuple[Array, Array]:
     return survey.noise, survey.fiducial
 
 
+def fiducial_power(survey: Survey) -> Array:
+    """The fiducial signal plus noise in `copula_rows`, for a survey of band powers."""
+    return np.add(*noise_and_fiducial(survey))[copula_rows(survey)]
+
+
 def check_definite(
     survey: Survey, matrices: BandMatrices, power: Array, what: str, advice: str = ""
 ) -> None:

@@ -2,8 +2,6 @@
 
 import logging
 
-import numpy as np
-
 from ..errors import InputError
 from ..stats.correlation import UnreachableCorrelation
 from ..stats.densities import Copula, Gaussian, TooFewModes
@@ -14,8 +12,8 @@ from .copula_inputs import (
     check_copula_inputs,
     check_definite,
     copula_rows,
+    fiducial_power,
     keeps_only_bands,
-    noise_and_fiducial,
 )
 from .mask_signs import sign_of_a_mask
 from .power_form import power_copula
@@ -57,7 +55,7 @@ def copula_density(
     if form == "wishart":
         survey.rows.take(survey.kept).require_bands("`form: wishart`")
     if keeps_only_bands(survey):
-        power = np.add(*noise_and_fiducial(survey))[copula_rows(survey)]
+        power = fiducial_power(survey)
         check_definite(survey, band_matrices(survey), power, "the fiducial signal plus noise")
 
     density: Copula | PowerCopula

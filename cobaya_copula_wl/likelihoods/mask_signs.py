@@ -10,6 +10,7 @@ from ..survey.record import Survey
 from .copula_inputs import (
     band_matrices,
     copula_rows,
+    fiducial_power,
     is_noiseless_autos,
     keeps_only_bands,
     noise_and_fiducial,
@@ -31,10 +32,7 @@ def sign_of_a_mask(survey: Survey) -> str | None:
         return None
     if _has_masked_windows(survey):
         return "since its windows have negative weights"
-    # Bands that are cut show the mask too, if their covariance can be trusted.
-    whole = replace(survey, kept=survey.rows.is_band)
-    has_more = (whole.kept != survey.kept).any() and _is_sound(whole)
-    if _bands_anticorrelate(survey) or (has_more and _bands_anticorrelate(whole)):
+    if _bands_anticorrelate(survey) or _cut_bands_show_mask(survey):
         return "since neighbouring bands anticorrelate, as under a mask"
     if survey.realisations is not None:
         powers = survey.realisations[:, survey.kept] + noise[: len(covariance)]
@@ -50,9 +48,17 @@ def _has_masked_windows(survey: Survey) -> bool:
     return bool((negative > _NEGATIVE_WEIGHT * total).any())
 
 
+def _cut_bands_show_mask(survey: Survey) -> bool:
+    """Bands that are cut show the mask too, if their covariance can be trusted."""
+    if survey.kept[survey.rows.is_band].all():
+        return False
+    whole = replace(survey, kept=survey.rows.is_band)
+    return _is_sound(whole) and _bands_anticorrelate(whole)
+
+
 def _is_sound(survey: Survey) -> bool:
     """Whether the covariance of the kept band powers, and their fiducial, are positive definite."""
-    power = np.add(*noise_and_fiducial(survey))[copula_rows(survey)]
+    power = fiducial_power(survey)
     return (
         bool(np.isfinite(power).all())
         and first_indefinite_row(survey.kept_covariance) is None
@@ -61,7 +67,6 @@ def _is_sound(survey: Survey) -> bool:
 
 
 def _bands_anticorrelate(survey: Survey) -> bool:
-    rows = copula_rows(survey)
-    keys, power = survey.rows.take(rows).keys, np.add(*noise_and_fiducial(survey))[rows]
+    keys, power = survey.rows.take(copula_rows(survey)).keys, fiducial_power(survey)
     covariance, sims = survey.kept_covariance, survey.sample_size
     return BandCoupling(band_matrices(survey), keys, covariance, power, sims).shows_mask()

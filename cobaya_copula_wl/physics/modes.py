@@ -68,7 +68,13 @@ def modes_of(rows: Rows, bands: Windows, fiducial: Array, variance: Array) -> Mo
             Modes(
                 _on_rows(own / moments.unit[:, None], row_of[kept], len(rows)),
                 _signal_parts(
-                    field, own, row_of[first, second], (first, second), fiducial, amplitude
+                    field,
+                    own,
+                    moments.signal,
+                    row_of[first, second],
+                    (first, second),
+                    fiducial,
+                    amplitude,
                 ),
                 (1 - moments.signal[mode]) * (a == b),
                 np.c_[groups + mode, a, b],
@@ -106,6 +112,7 @@ def _amplitude_estimator(bins: Array, fiducial: Array, variance: Array) -> spars
 def _signal_parts(
     field: MeanField,
     modes: Array,
+    signal: Array,
     row_of: Array,
     bins: tuple[Array, Array],
     fiducial: Array,
@@ -113,14 +120,15 @@ def _signal_parts(
 ) -> sparse.csr_array:
     """`Modes.scale` for `modes` of all the pairs `bins`, whose rows are `row_of` (pairs by scales).
 
-    A mode's matrix must be positive, so all its pairs are read off the same scales. Where those say
-    too little, it is the fiducial's rough matrix times the overall `amplitude`.
+    `signal` is that of their `Moments`. A mode's matrix must be positive, so all its pairs are read
+    off the same scales. Where those say too little, it is the fiducial's rough matrix times the
+    overall `amplitude`.
     """
     shared, (a, b) = np.all(row_of >= 0, axis=0), np.unique(bins, return_inverse=True)[1]
     weights = field.power_estimators(modes, shared)
     matrices = np.empty((len(modes), b.max() + 1, b.max() + 1))
     matrices[:, a, b] = matrices[:, b, a] = weights @ fiducial[row_of].T
-    values, signal = np.linalg.eigvalsh(matrices), field.moments(modes).signal
+    values = np.linalg.eigvalsh(matrices)
     miss = np.abs(np.log((values.mean(axis=1) / signal).clip(1e-9)))
     good = (values[:, 0] > -_NEGATIVE * values[:, -1]) & (miss < _LN_MISS)
     lift = np.outer(a == b, -values[:, 0].clip(max=0))
